@@ -8,6 +8,7 @@ PACKAGES=(
 	python3-openstackclient python3-swiftclient shellcheck swift swift-proxy swift-account swift-container swift-object
 	apache2-bin libapache2-mod-wsgi-py3 libapache2-mod-auth-openidc
 	libapache2-mod-auth-mellon libapache2-mod-shib xmlsec1 libxml2-utils opensaml-schemas xmltooling-schemas slapd libssl-dev
+	samba samba-ad-dc samba-ad-provision samba-dsdb-modules samba-vfs-modules winbind krb5-user simplesamlphp php-cli php-xml php-mbstring
 	ca-certificates curl openssl bubblewrap postgresql chromium python3 python3-venv
 )
 SEAWEEDFS=4.18 # aws.go looks for this version

@@ -3,16 +3,12 @@
 package parties
 
 import (
-	"context"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/chromedp/chromedp"
 
 	"hansa/test/idp"
+	"hansa/test/lab/browser"
 )
 
 // apache serves mod_auth_mellon at /mellon-app/, and Shibboleth's SP at /saml/ and /artifact/.
@@ -53,58 +49,17 @@ func TestRelyingPartiesInApacheNodeAndChromium(t *testing.T) {
 	w.python("keystone", passport)
 
 	// Only a real browser has SameSite cookies, frames and a content security policy.
-	c := w.chromium()
-	c.open(site+"/saml/", "User name")
-	c.await("mail="+idp.Email, chromedp.SendKeys("#userNameInput", idp.User+"\t"), chromedp.KeyEvent(idp.Password+"\r"))
-	c.open(site+"/mellon-app/", "emailaddress="+idp.Email)
-	c.open(passport, idp.Email)
-	c.open(w.URL+"/adfs/ls/idpinitiatedsignon", "mellon")
-	c.open(site+"/mellon/logout?ReturnTo=/", "DOCUMENT_URI=/index.html")
+	c := browser.Start(t)
+	c.Open(site+"/saml/", "User name")
+	c.Await("mail="+idp.Email, browser.SignIn(idp.User, idp.Password))
+	c.Open(site+"/mellon-app/", "emailaddress="+idp.Email)
+	c.Open(passport, idp.Email)
+	c.Open(w.URL+"/adfs/ls/idpinitiatedsignon", "mellon")
+	c.Open(site+"/mellon/logout?ReturnTo=/", "DOCUMENT_URI=/index.html")
 	for _, address := range []string{site + "/mellon-app/", site + "/saml/", passport} {
-		c.open(address, "User name")
+		c.Open(address, "User name")
 	}
 	if strings.Contains(w.Log(), "did not confirm") {
 		t.Error("a party did not confirm the sign-out")
-	}
-}
-
-type chromium struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func (w world) chromium() chromium {
-	path, err := exec.LookPath("chromium")
-	check(w.t, err)
-	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(w.t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	w.t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	w.t.Cleanup(cancel)
-	check(w.t, chromedp.Do(ctx))
-	return chromium{w.t, ctx}
-}
-
-func (c chromium) open(address, text string) {
-	c.t.Helper()
-	c.await(text, chromedp.Navigate("about:blank"), chromedp.Navigate(address))
-}
-
-// await acts, and waits through any number of pages for one that says text.
-func (c chromium) await(text string, actions ...chromedp.Action[chromedp.Void]) {
-	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.ctx, time.Minute)
-	defer cancel()
-	err := chromedp.Do(ctx, actions...) // a page that moves on by itself can interrupt them
-	var last string
-	for ; ctx.Err() == nil && !strings.Contains(last, text); time.Sleep(20 * time.Millisecond) {
-		if page, err := chromedp.Run(ctx, chromedp.Evaluate[string](`location.href.slice(0, 100) + "\n" + document.body.innerText`)); err == nil {
-			last = page
-		}
-	}
-	if !strings.Contains(last, text) {
-		c.t.Fatalf("want %q (%v), got %s", text, err, last)
 	}
 }
