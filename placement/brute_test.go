@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -12,7 +13,7 @@ import (
 
 // The oracle below works on names and shares no code with the solver.
 
-type outcome struct{ cost, gb, seconds float64 }
+type outcome struct{ cost, gb, seconds, lacking float64 }
 
 func siteNamed(j Job, name string) Site {
 	return j.Sites[slices.IndexFunc(j.Sites, func(s Site) bool { return s.Name == name })]
@@ -66,11 +67,11 @@ func lawfulMoves(j Job, in Input, site string) (moves []Move) {
 	for _, replica := range in.Replicas {
 		s := siteNamed(j, replica)
 		ways := []Move{{Mode: Raw}}
-		if s.Compress && replica != site {
+		if s.Compress && replica != site && !in.Mapped {
 			ways = append(ways, Move{Mode: Compressed})
 		}
 		for _, engine := range enginesOf(s) {
-			if replica != site && !j.Indivisible {
+			if replica != site && !j.Indivisible && !in.Mapped {
 				ways = append(ways, Move{Mode: Partial, Engine: engine})
 			}
 		}
@@ -133,10 +134,16 @@ func price(j Job, engine string, moves []Move, output []string) (o outcome) {
 		return s.Cluster.StartSeconds
 	}
 	var mapped float64
+	stored := map[string]float64{}
 	var sites, links [][]string
 	for i, m := range moves {
 		in, a := j.Inputs[i], siteNamed(j, m.Route[0])
-		mapped += in.GB * in.MapRatio
+		if !in.Mapped {
+			mapped += in.GB * in.MapRatio
+		}
+		if in.ReadFees != nil {
+			o.cost += in.ReadFees[slices.Index(in.Replicas, a.Name)]
+		}
 		gb, staged, used := in.GB, in.GB, []string{k.Name + engine}
 		if in.InPlace && (m.Mode == Partial || len(m.Route) == 1) {
 			staged = 0
@@ -157,6 +164,13 @@ func price(j Job, engine string, moves []Move, output []string) (o outcome) {
 			load[a.Name+m.Engine] += start(a, m.Engine) + compute(a, m.Engine, in.GB, staged+gb)
 			load[k.Name+engine] += compute(k, engine, 0, gb)
 		}
+		holders := m.Route[1:]
+		if m.Mode == Partial {
+			holders = m.Route[:len(m.Route)-1]
+		}
+		for _, name := range holders {
+			stored[name] += gb
+		}
 		sites, links = append(sites, used), append(links, send(m.Route, gb, ""))
 	}
 	for i := range moves {
@@ -164,6 +178,14 @@ func price(j Job, engine string, moves []Move, output []string) (o outcome) {
 	}
 	tail := start(k, engine) + compute(k, engine, mapped, j.OutputGB) + wait(nil, send(output, j.OutputGB, "out:"))
 	o.seconds += tail
+	if stored[k.Name] += mapped + j.OutputGB; len(output) == 3 {
+		stored[output[1]] += j.OutputGB
+	}
+	for _, s := range j.Sites {
+		if gb := stored[s.Name]; s.RoomGB > 0 && gb > s.RoomGB && !near(gb, s.RoomGB) {
+			o.lacking += gb - s.RoomGB
+		}
+	}
 	for name := range started {
 		o.cost += siteNamed(j, name).StartFee
 	}
@@ -203,7 +225,7 @@ func bestOf(j Job, all []outcome) (best outcome, found bool) {
 	}
 	over := func(v, limit float64) bool { return limit > 0 && v > limit && !near(v, limit) }
 	for _, o := range all {
-		if over(o.cost, j.Budget) || over(o.seconds, j.Deadline) {
+		if o.lacking > 0 || over(o.cost, j.Budget) || over(o.seconds, j.Deadline) {
 			continue
 		}
 		order := slices.CompareFunc(keys(o), keys(best), func(a, b float64) int {
@@ -266,12 +288,21 @@ func randomJob(r *rand.Rand, sites, inputs int) Job {
 		j.Site = anySite()
 	}
 	j.Engine, j.Indivisible = []string{Embedded, "yarn", 7: ""}[r.IntN(8)], r.IntN(10) == 0
+	for i := range j.Inputs {
+		in := &j.Inputs[i]
+		in.Mapped, in.ReadFees = r.IntN(8) == 0, []float64{pick(0, 0, 0.3), pick(0, 0.3)}[:len(in.Replicas)]
+	}
+	if r.IntN(3) == 0 {
+		for i := range j.Sites {
+			j.Sites[i].RoomGB = pick(0, 5, 20, 60)
+		}
+	}
 	return j
 }
 
 func TestSolveEqualsBruteForce(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(1500) {
+	for seed := range uint64(2000) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		j := randomJob(r, 2+r.IntN(3), r.IntN(5))
 		var all []outcome
@@ -284,6 +315,9 @@ func TestSolveEqualsBruteForce(t *testing.T) {
 		}
 		want, feasible := bestOf(j, all)
 		plan, err := Solve(j)
+		if Possible(j) != (len(all) > 0) {
+			t.Fatalf("seed %d: there are %d plans, but Possible differs", seed, len(all))
+		}
 		if !feasible {
 			seen[checkInfeasible(t, seed, j, all, err)]++
 			continue
@@ -291,13 +325,13 @@ func TestSolveEqualsBruteForce(t *testing.T) {
 		if err != nil {
 			t.Fatalf("seed %d: %v, want %+v", seed, err, want)
 		}
-		if got := (outcome{plan.CostUSD, plan.GBMoved, plan.Seconds}); !got.equals(want) || !plan.Proven {
+		if got := (outcome{plan.CostUSD, plan.GBMoved, plan.Seconds, 0}); !got.equals(want) || !plan.Proven {
 			t.Fatalf("seed %d: got %+v (proven %v), want %+v", seed, got, plan.Proven, want)
 		}
 		checkLawful(t, seed, j, plan)
 		for _, c := range plan.Candidates {
 			best, ok := bestOf(j, byEngine[c.Site+c.Engine])
-			if ok != (c.Excluded == "") || ok && !best.equals(outcome{c.CostUSD, c.GBMoved, c.Seconds}) {
+			if ok != (c.Excluded == "") || ok && !best.equals(outcome{c.CostUSD, c.GBMoved, c.Seconds, 0}) {
 				t.Fatalf("seed %d: candidate %+v, want %+v (feasible %v)", seed, c, best, ok)
 			}
 		}
@@ -306,7 +340,7 @@ func TestSolveEqualsBruteForce(t *testing.T) {
 			seen[m.Engine+" to "+plan.Engine]++
 		}
 	}
-	for _, kind := range []string{Compute, Residency, Route, Budget, Deadline, "raw1", "raw2", "raw3", "compressed2", "compressed3", "partial2", "partial3",
+	for _, kind := range []string{Compute, Residency, Route, Capacity, Budget, Deadline, "raw1", "raw2", "raw3", "compressed2", "compressed3", "partial2", "partial3",
 		"embedded to yarn", "yarn to embedded", "yarn to yarn", " to yarn"} {
 		if seen[kind] == 0 {
 			t.Errorf("no job came out as %s: %v", kind, seen)
@@ -324,7 +358,7 @@ func checkLawful(t *testing.T, seed uint64, j Job, plan Plan) {
 	if !slices.ContainsFunc(lawfulOutputs(j, plan.Site, plan.Engine), func(p []string) bool { return slices.Equal(p, plan.OutputRoute) }) {
 		t.Fatalf("seed %d: unlawful output route %v", seed, plan.OutputRoute)
 	}
-	if got := price(j, plan.Engine, plan.Moves, plan.OutputRoute); !got.equals(outcome{plan.CostUSD, plan.GBMoved, plan.Seconds}) {
+	if got := price(j, plan.Engine, plan.Moves, plan.OutputRoute); !got.equals(outcome{plan.CostUSD, plan.GBMoved, plan.Seconds, 0}) {
 		t.Fatalf("seed %d: the moves come to %+v, but the plan is %+v", seed, got, plan)
 	}
 	if plan.NaiveSite == "" {
@@ -347,8 +381,11 @@ func checkInfeasible(t *testing.T, seed uint64, j Job, all []outcome, err error)
 		ok = e.Constraint == Deadline && near(e.Nearest, fastest.seconds)
 	case possible:
 		ok = e.Constraint == Budget && near(e.Nearest, cheapest.cost)
+	case len(all) > 0:
+		least := slices.MinFunc(all, func(a, b outcome) int { return cmp.Compare(a.lacking, b.lacking) })
+		ok = e.Constraint == Capacity && near(e.Nearest, least.lacking)
 	default:
-		ok = e.Constraint != Budget && e.Constraint != Deadline
+		ok = e.Constraint != Budget && e.Constraint != Deadline && e.Constraint != Capacity
 	}
 	if !ok {
 		t.Fatalf("seed %d: got %+v; cheapest %+v, fastest %+v", seed, e, cheapest, fastest)
@@ -360,6 +397,9 @@ func checkInfeasible(t *testing.T, seed uint64, j Job, all []outcome, err error)
 func largeJob(seed uint64, sites, inputs int, goal Goal) Job {
 	j := randomJob(rand.New(rand.NewPCG(seed, 2)), sites, inputs)
 	j.Goal, j.Deadline, j.Budget, j.Site, j.Engine = goal, 0, 0, "", ""
+	for i := range j.Sites {
+		j.Sites[i].RoomGB = 0
+	}
 	for i := range j.Inputs {
 		for _, s := range j.Sites {
 			j.Inputs[i].RawAllowed = append(j.Inputs[i].RawAllowed, s.Name)

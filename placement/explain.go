@@ -107,8 +107,10 @@ func (m *model) label(k engine) string {
 // overLimit says which of the job's limits a score breaks, if any.
 func (m *model) overLimit(s score) string {
 	switch {
-	case exceeds(s.cost(), m.Budget):
-		return fmt.Sprintf("it would cost $%s, over the budget", roundUp(s.cost()))
+	case s.lacking > 0:
+		return fmt.Sprintf("it would need %s GB more room, most at %s", roundUp(s.lacking), m.Sites[s.fullest].Name)
+	case exceeds(s.Total(), m.Budget):
+		return fmt.Sprintf("it would cost $%s, over the budget", roundUp(s.Total()))
 	case exceeds(s.seconds, m.Deadline):
 		return fmt.Sprintf("it would take %ss, over the deadline", roundUp(s.seconds))
 	}
@@ -122,12 +124,16 @@ func (m *model) nearestMiss(s *search, proven bool, candidates []Candidate) *Inf
 		found = " found"
 	}
 	site, v := m.label(s.tail.from), s.value
-	if exceeds(v.cost(), m.Budget) {
-		message := fmt.Sprintf("the budget of $%s is too low: the cheapest plan%s, at %s, needs $%s", plain(m.Budget), found, site, roundUp(v.cost()))
+	if v.lacking > 0 {
+		message := fmt.Sprintf("there is too little room: the nearest plan%s, at %s, needs %s GB more, most at %s", found, site, roundUp(v.lacking), m.Sites[v.fullest].Name)
+		return &Infeasible{Capacity, message, v.lacking, candidates}
+	}
+	if exceeds(v.Total(), m.Budget) {
+		message := fmt.Sprintf("the budget of $%s is too low: the cheapest plan%s, at %s, needs $%s", plain(m.Budget), found, site, roundUp(v.Total()))
 		if exceeds(v.seconds, m.Deadline) {
 			message += fmt.Sprintf(" and a deadline of %ss", roundUp(v.seconds))
 		}
-		return &Infeasible{Budget, message, v.cost(), candidates}
+		return &Infeasible{Budget, message, v.Total(), candidates}
 	}
 	if m.Budget > 0 {
 		found += " within the budget"

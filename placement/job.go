@@ -23,6 +23,7 @@ type Site struct {
 	StartFee            float64 // paid once if any map or reduce runs here
 	GBPerSecond         float64
 	CompressGBPerSecond float64
+	RoomGB              float64 // for all that a job leaves or passes here; 0 means no limit
 
 	Why string // why it cannot compute, shown as its exclusion
 
@@ -71,8 +72,11 @@ type Input struct {
 	CompressRatio float64 // compressed size over stored size
 	MapRatio      float64 // combined map output over stored size
 	InPlace       bool    // the cluster at a replica's site can read it where it lies
+	// Mapped says that this is map output already. It travels as Raw, and is only reduced.
+	Mapped bool
 
 	Replicas      []string
+	ReadFees      []float64 // for requests and retrieval at each replica; may be nil
 	RawAllowed    []string
 	MappedAllowed []string
 }
@@ -117,7 +121,7 @@ func (j *Job) validate() error {
 		switch {
 		case s.Name == "" || known[s.Name]:
 			return fmt.Errorf("site name %q is empty or repeated", s.Name)
-		case !amounts(s.PricePerGB, s.CompressPricePerGB, s.StartFee, s.GBPerSecond, s.CompressGBPerSecond):
+		case !amounts(s.PricePerGB, s.CompressPricePerGB, s.StartFee, s.GBPerSecond, s.CompressGBPerSecond, s.RoomGB):
 			return fmt.Errorf("site %s: prices and speeds must be finite and not negative", s.Name)
 		case s.Compute && s.GBPerSecond == 0, s.Compress && s.CompressGBPerSecond == 0:
 			return fmt.Errorf("site %s needs a speed above zero", s.Name)
@@ -147,6 +151,9 @@ func (j *Job) validate() error {
 	for _, in := range j.Inputs {
 		if !amounts(in.GB, in.CompressRatio, in.MapRatio) {
 			return fmt.Errorf("input %s: its size and ratios must be finite and not negative", in.Name)
+		}
+		if !amounts(in.ReadFees...) || in.ReadFees != nil && len(in.ReadFees) != len(in.Replicas) {
+			return fmt.Errorf("input %s needs a finite fee for each replica, or none", in.Name)
 		}
 		if len(in.Replicas) == 0 {
 			return fmt.Errorf("input %s is at no site", in.Name)

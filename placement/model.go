@@ -15,10 +15,12 @@ type model struct {
 	everywhere  []bool   // true for every site
 	output      []bool   // the sites allowed every input's map output
 	mappedGB    float64
+	cramped     bool     // some site's room is limited
 	engines     []engine // each site's embedded one, and then its cluster
 
 	// Scratch space for score. All zero between calls. Clusters' loads follow all the sites'.
 	siteLoad, linkLoad []float64
+	stored             []float64
 	started            []bool
 }
 
@@ -32,10 +34,11 @@ func newModel(job Job) *model {
 		output:     slices.Repeat([]bool{true}, n),
 		siteLoad:   make([]float64, 2*n),
 		linkLoad:   make([]float64, len(job.Links)),
+		stored:     make([]float64, n),
 		started:    make([]bool, n),
 	}
 	for i, s := range job.Sites {
-		m.index[s.Name] = i
+		m.index[s.Name], m.cramped = i, m.cramped || s.RoomGB > 0
 		if s.Relay {
 			m.relays = append(m.relays, i)
 		}
@@ -53,7 +56,9 @@ func newModel(job Job) *model {
 		for s, allowed := range mapped {
 			m.output[s] = m.output[s] && allowed
 		}
-		m.mappedGB += in.GB * in.MapRatio
+		if !in.Mapped {
+			m.mappedGB += in.GB * in.MapRatio
+		}
 	}
 	return m
 }
@@ -143,12 +148,13 @@ type option struct {
 	from              engine  // does the work at the start of the route
 	gb                float64 // sent along the route
 	transfer, compute float64 // dollars
+	read              float64
 	start             float64 // a fee that it shares with no other
 	before, after     float64 // seconds of work at each end of the route
 	alone             float64 // seconds in all, if it shares nothing
 }
 
-func (o *option) cost() float64  { return o.transfer + o.compute + o.start }
+func (o *option) cost() float64  { return o.transfer + o.compute + o.read + o.start }
 func (o *option) moved() float64 { return o.gb * float64(o.hops) }
 
 // sharesFee reports whether o needs its source's embedded engine, which is paid for once.
@@ -182,17 +188,22 @@ func (m *model) options(in Input, k engine, raw, mapped []bool) []option {
 	if in.InPlace {
 		stagedAtHome = 0
 	}
-	for _, name := range in.Replicas {
+	for i, name := range in.Replicas {
 		a := m.index[name]
 		source, routes := m.Sites[a], m.routes(a, k.site, raw)
 		o := option{mode: Raw, from: engine{site: a}, gb: in.GB}
+		if in.ReadFees != nil {
+			o.read = in.ReadFees[i]
+		}
 		if a == k.site {
 			o.compute, o.after = m.work(k, in.GB, stagedAtHome)
 			add(o, routes)
 			continue
 		}
 		o.compute, o.after = m.work(k, in.GB, in.GB)
-		add(o, routes)
+		if add(o, routes); in.Mapped {
+			continue
+		}
 		if source.Compress {
 			o.mode, o.gb, o.before = Compressed, in.GB*in.CompressRatio, in.GB/source.CompressGBPerSecond
 			o.compute += in.GB * source.CompressPricePerGB
@@ -201,7 +212,7 @@ func (m *model) options(in Input, k engine, raw, mapped []bool) []option {
 		if m.Indivisible {
 			continue
 		}
-		o, routes = option{mode: Partial, from: engine{site: a}, gb: mappedGB}, m.routes(a, k.site, mapped)
+		o, routes = option{mode: Partial, from: engine{site: a}, gb: mappedGB, read: o.read}, m.routes(a, k.site, mapped)
 		_, o.after = m.work(k, 0, mappedGB)
 		if source.Compute {
 			o.compute, o.before = m.work(o.from, in.GB, 0)
@@ -239,19 +250,20 @@ func (m *model) tails(k engine, allowed []bool) []option {
 type score struct {
 	Costs
 	gb, seconds float64
+	lacking     float64 // the GB that do not fit, at all sites
+	fullest     int     // the site that lacks most
 }
-
-func (s score) cost() float64 { return s.Transfer + s.Compute + s.Start }
 
 // score adds up a tail and the options chosen for some or all inputs. An input
 // waits, at each stage, for all the work that the plan puts on that link or site.
 func (m *model) score(tail *option, chosen []*option) score {
 	k := m.load(tail.from)
-	s := score{Costs: Costs{tail.transfer, tail.compute, tail.start}, gb: tail.moved()}
+	s := score{Costs: Costs{Transfer: tail.transfer, Compute: tail.compute, Start: tail.start}, gb: tail.moved()}
 	for _, o := range chosen {
 		s.Transfer += o.transfer
 		s.Compute += o.compute
 		s.Start += o.start
+		s.Requests += o.read
 		s.gb += o.moved()
 		if a := o.from.site; o.sharesFee() && !m.started[a] {
 			m.started[a] = true
@@ -276,7 +288,9 @@ func (m *model) score(tail *option, chosen []*option) score {
 		}
 		s.seconds = max(s.seconds, seconds)
 	}
-	s.seconds += tail.alone
+	if s.seconds += tail.alone; m.cramped {
+		s.lacking, s.fullest = m.overflow(tail, chosen)
+	}
 
 	m.siteLoad[k] = 0
 	for _, o := range chosen {
@@ -288,12 +302,42 @@ func (m *model) score(tail *option, chosen []*option) score {
 	return s
 }
 
+// overflow returns the room that a choice lacks. Scratch data stays until the job ends, so a
+// site holds all that it maps, relays or receives, and the reduce site the output too.
+func (m *model) overflow(tail *option, chosen []*option) (lacking float64, fullest int) {
+	k := tail.from.site
+	m.stored[k] = m.mappedGB + m.OutputGB
+	for _, o := range append(chosen[:len(chosen):len(chosen)], tail) {
+		if o.hops == 2 {
+			m.stored[m.index[m.Links[o.links[0]].To]] += o.gb
+		}
+		if o.mode == Partial {
+			m.stored[o.from.site] += o.gb
+		} else if o != tail {
+			m.stored[k] += o.gb
+		}
+	}
+	var most float64
+	for i, gb := range m.stored {
+		if room := m.Sites[i].RoomGB; exceeds(gb, room) {
+			if lacking += gb - room; gb-room > most {
+				most, fullest = gb-room, i
+			}
+		}
+	}
+	clear(m.stored)
+	return lacking, fullest
+}
+
 // better reports whether a is strictly preferable to b. A plan that breaks a
 // limit ranks by how far, so the best of a hopeless lot is the nearest miss.
 // Raising a cost, size or time never makes a score better, which is what lets
 // a partial score stand as a bound.
 func (m *model) better(a, b score) bool {
-	ca, cb := a.cost(), b.cost()
+	if c := compare(a.lacking, b.lacking); c != 0 {
+		return c < 0
+	}
+	ca, cb := a.Total(), b.Total()
 	if m.Budget > 0 {
 		if c := compare(max(ca, m.Budget), max(cb, m.Budget)); c != 0 {
 			return c < 0

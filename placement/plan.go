@@ -21,6 +21,8 @@ type Plan struct {
 	// data among the sites that can compute and have the routes.
 	NaiveCostUSD float64 `json:"naive_cost_usd"`
 	NaiveSite    string  `json:"naive_site"`
+	// CompressedCostUSD is the same, with each input compressed if its site can do that.
+	CompressedCostUSD float64 `json:"compressed_cost_usd"`
 
 	Seconds float64 `json:"seconds"`  // with links and sites shared among the inputs
 	GBMoved float64 `json:"gb_moved"` // over every link crossed, the output included
@@ -39,7 +41,11 @@ type Costs struct {
 	Transfer float64 `json:"transfer"`
 	Compute  float64 `json:"compute"`
 	Start    float64 `json:"start"`
+	Requests float64 `json:"requests"` // and retrieval from cold storage
 }
+
+// Total adds up the kinds.
+func (c Costs) Total() float64 { return c.Transfer + c.Compute + c.Start + c.Requests }
 
 // A Move brings one input to the reduce site.
 type Move struct {
@@ -50,10 +56,10 @@ type Move struct {
 	// An input that is used where it lies is Raw, with a route of one site.
 	Route   []string `json:"route"`
 	GB      float64  `json:"gb"`       // what leaves the replica's site
-	CostUSD float64  `json:"cost_usd"` // its transfer, compression and map
+	CostUSD float64  `json:"cost_usd"` // its reading, transfer, compression and map
 }
 
-// A Candidate is the best plan that reduces on one engine. One that only the
+// A Candidate is the best plan that reduces on one engine. One that only room, the
 // deadline or the budget excludes keeps the figures of its nearest plan.
 type Candidate struct {
 	Site     string  `json:"site"`
@@ -70,6 +76,7 @@ const (
 	Compute   = "compute"
 	Residency = "residency"
 	Route     = "route"
+	Capacity  = "capacity"
 	Budget    = "budget"
 	Deadline  = "deadline"
 )
@@ -78,7 +85,7 @@ const (
 type Infeasible struct {
 	Constraint string `json:"constraint"`
 	Message    string `json:"message"`
-	// Nearest is the deadline or budget that would do, if one is at fault.
+	// Nearest is the deadline or budget that would do, or the GB of room that are lacking.
 	Nearest    float64     `json:"nearest,omitempty"`
 	Candidates []Candidate `json:"candidates"`
 }

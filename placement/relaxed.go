@@ -114,14 +114,17 @@ func (s *search) shortlists(limit float64) (lists [][]*option, paid []int) {
 func (s *search) seed() {
 	chosen, _ := s.cheapest(math.Inf(1))
 	s.best, s.value = chosen, s.score(&s.tail, chosen)
-	if exceeds(s.value.cost(), s.Budget) || s.Goal != Time && !exceeds(s.value.seconds, s.Deadline) {
+	if s.value.lacking > 0 {
+		return // room couples the inputs, so only the search can help
+	}
+	if exceeds(s.value.Total(), s.Budget) || s.Goal != Time && !exceeds(s.value.seconds, s.Deadline) {
 		s.proven = !s.guessed
 		return
 	}
 	if s.Goal != Time {
 		if chosen, ok := s.cheapest(s.Deadline - s.tail.alone); ok {
 			value := s.offer(chosen)
-			if !exceeds(value.seconds, s.Deadline) && !exceeds(value.cost(), s.Budget) {
+			if s.overLimit(value) == "" {
 				s.proven = !s.guessed
 				return
 			}
@@ -138,7 +141,7 @@ func (s *search) seed() {
 	}
 	slices.Sort(limits)
 	at, _ := slices.BinarySearchFunc(limits, 0, func(limit float64, _ int) int {
-		if chosen, ok := s.cheapest(limit); ok && !exceeds(s.offer(chosen).cost(), s.Budget) {
+		if chosen, ok := s.cheapest(limit); ok && !exceeds(s.offer(chosen).Total(), s.Budget) {
 			return 1
 		}
 		return -1

@@ -42,7 +42,7 @@ func Solve(job Job) (Plan, error) {
 		*c = Candidate{Site: m.Sites[k.site].Name, Engine: k.name(), Excluded: exclusions[i].reason}
 		if s := byEngine[k]; s != nil {
 			v := s.value
-			*c = Candidate{c.Site, c.Engine, v.cost(), v.Costs, v.seconds, v.gb, m.overLimit(v)}
+			*c = Candidate{c.Site, c.Engine, v.Total(), v.Costs, v.seconds, v.gb, m.overLimit(v)}
 		}
 	}
 	switch {
@@ -53,8 +53,17 @@ func Solve(job Job) (Plan, error) {
 	}
 	plan := winner.plan()
 	plan.Candidates, plan.Proven = candidates, proven
-	plan.NaiveSite, plan.NaiveCostUSD = m.naive()
+	plan.NaiveSite, plan.NaiveCostUSD, plan.CompressedCostUSD = m.naive()
 	return plan, nil
+}
+
+// Possible reports whether residency and routes leave a valid job any plan, whatever its limits.
+func Possible(job Job) bool {
+	m := newModel(job)
+	return slices.ContainsFunc(m.engines, func(k engine) bool {
+		found, _ := m.searches(k)
+		return found != nil
+	})
 }
 
 // searches prepares a search for each useful output route from engine k, or says
@@ -74,13 +83,13 @@ func (m *model) searches(k engine) ([]*search, exclusion) {
 		return nil, m.undeliverable(k)
 	}
 	// The tail shares nothing with the inputs, so a dearer one is of use only
-	// if it is faster and time matters.
+	// if it is faster and time matters, or if room does.
 	slices.SortStableFunc(tails, order(func(a, b option) bool {
 		return cheaper(a.cost(), b.cost(), a.moved(), b.moved(), a.alone, b.alone)
 	}))
 	found := []*search{{model: m, tail: tails[0], choices: choices}}
 	for _, tail := range tails[1:] {
-		if (m.Goal == Time || m.Deadline > 0) && tail.alone < found[len(found)-1].tail.alone {
+		if m.cramped || (m.Goal == Time || m.Deadline > 0) && tail.alone < found[len(found)-1].tail.alone {
 			found = append(found, &search{model: m, tail: tail, choices: choices})
 		}
 	}
@@ -116,7 +125,7 @@ func (s *search) plan() Plan {
 	plan := Plan{
 		Site:        s.Sites[k].Name,
 		Engine:      s.tail.from.name(),
-		CostUSD:     s.value.cost(),
+		CostUSD:     s.value.Total(),
 		Seconds:     s.value.seconds,
 		GBMoved:     s.value.gb,
 		Costs:       s.value.Costs,
@@ -132,8 +141,8 @@ func (s *search) plan() Plan {
 	return plan
 }
 
-// naive prices the baseline. Some site has the routes whenever a plan exists.
-func (m *model) naive() (site string, cost float64) {
+// naive prices the baselines. Some site has the routes whenever a plan exists.
+func (m *model) naive() (site string, cost, compressed float64) {
 	most := math.Inf(-1)
 	for _, k := range m.engines {
 		s := m.Sites[k.site]
@@ -147,14 +156,20 @@ func (m *model) naive() (site string, cost float64) {
 			continue
 		}
 		total := leastCost(m.tails(k, m.everywhere), "")
+		packed := total
 		for _, in := range m.Inputs {
-			total += leastCost(m.options(in, k, m.everywhere, m.everywhere), Raw)
+			options := m.options(in, k, m.everywhere, m.everywhere)
+			raw, small := leastCost(options, Raw), leastCost(options, Compressed)
+			if total += raw; math.IsInf(small, 1) || slices.Contains(in.Replicas, s.Name) {
+				small = raw
+			}
+			packed += small
 		}
 		if !math.IsInf(total, 1) && (held > most || total < cost) {
-			site, cost, most = s.Name, total, held
+			site, cost, compressed, most = s.Name, total, packed, held
 		}
 	}
-	return site, cost
+	return site, cost, compressed
 }
 
 func leastCost(options []option, mode Mode) float64 {
