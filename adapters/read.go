@@ -201,3 +201,16 @@ func (r *reader) Close() error {
 	}
 	return body.Close()
 }
+
+// Lively returns r with each read as a sign of life, which shows that a long upload is still moving.
+func Lively(r io.ReaderAt, progress func(bytes int64)) io.ReaderAt { return lively{r, progress} }
+
+type lively struct {
+	io.ReaderAt
+	progress func(int64)
+}
+
+func (l lively) ReadAt(p []byte, offset int64) (int, error) {
+	l.progress(0)
+	return l.ReaderAt.ReadAt(p, offset)
+}

@@ -32,6 +32,10 @@ type Object struct {
 	// These are in hex, if the store has them. A listing of S3 cannot tell an MD5 from the tag of an
 	// encrypted object.
 	MD5, CRC32C string
+	// Class is its storage class in lower case, if reading from that may carry a fee.
+	Class string
+	// Archived says that it cannot be read until it is restored.
+	Archived bool
 }
 
 // IsFolder reports whether o is a folder marker or an empty directory.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"hansa/federation/prices"
 	"hansa/internal/config"
 )
 
@@ -29,6 +30,8 @@ type Config struct {
 	Projects     []Project   `yaml:"projects"`
 	// Lease is how long a silent agent keeps a task.
 	Lease config.Duration `yaml:"lease"`
+	// Table holds the prices that sites do not give. Nil is the built-in one.
+	Table prices.Table `yaml:"-"`
 }
 
 // A Project groups jobs for accounting.

@@ -35,7 +35,7 @@ type EnginePrices struct {
 // Fresh reports whether a cluster is made for each task.
 func (e *Engine) Fresh() bool { return e.fresh }
 
-func (e *Engine) prepare(s *Site) error {
+func (e *Engine) prepare(c *Config, s *Site) error {
 	traits, err := e.Check(s.Config)
 	if err != nil {
 		return err
@@ -52,6 +52,7 @@ func (e *Engine) prepare(s *Site) error {
 			return config.Errorf("in_place", "%s is in no store of site %s", u, s.Name)
 		}
 	}
+	e.listPrices(c, s, traits)
 	switch p := &e.Prices; {
 	case p.Compute == nil:
 		return config.Errorf("prices.compute", "is missing; give the dollars per GB mapped or reduced on the cluster, even if 0")

@@ -3,7 +3,6 @@ package federation
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"hansa/adapters"
 	"hansa/adapters/clouds"
@@ -43,36 +42,6 @@ type Store struct {
 	URL    adapters.URL `yaml:"url"`
 	Export Export       `yaml:"export"`
 }
-
-// Prices are a site's, in US dollars. The pointers tell an unknown price from zero.
-type Prices struct {
-	Egress   *float64           `yaml:"egress" json:"egress"`                 // per GB sent to another site
-	EgressTo map[string]float64 `yaml:"egress_to" json:"egress_to,omitempty"` // the same, for particular sites
-	Compute  *float64           `yaml:"compute" json:"compute"`               // per GB mapped or reduced
-	Start    float64            `yaml:"start" json:"start,omitempty"`         // per job that computes here
-}
-
-// compressShare is the work of compressing a GB, as a share of mapping it.
-const compressShare = 0.1
-
-// To returns the price of sending a GB to a site.
-func (p Prices) To(site string) float64 {
-	if price, ok := p.EgressTo[site]; ok {
-		return price
-	}
-	return *p.Egress
-}
-
-// PerGB returns the price of mapping or reducing a GB, which only a store lacks.
-func (p Prices) PerGB() float64 {
-	if p.Compute == nil {
-		return 0
-	}
-	return *p.Compute
-}
-
-// Compress returns the price of compressing a GB.
-func (p Prices) Compress() float64 { return p.PerGB() * compressShare }
 
 // HasScratch reports whether an agent could work at the site.
 func (s *Site) HasScratch() bool { return s.Scratch.Scheme != "" }
@@ -135,11 +104,11 @@ func (s *Site) prepare(c *Config) error {
 		if !s.HasScratch() {
 			return config.Errorf("scratch", "is missing; the engine needs it for jobs' programs and data")
 		}
-		if err := s.Engine.prepare(s); err != nil {
+		if err := s.Engine.prepare(c, s); err != nil {
 			return config.Within("engine", err)
 		}
 	}
-	return config.Within("prices", s.checkPrices(c))
+	return config.Within("prices", s.preparePrices(c))
 }
 
 // own checks that u can be at the site, and makes it a folder.
@@ -152,23 +121,4 @@ func (s *Site) own(u *adapters.URL) error {
 	}
 	*u = u.Folder()
 	return nil
-}
-
-func (s *Site) checkPrices(c *Config) error {
-	p := s.Prices
-	switch {
-	case p.Egress == nil:
-		return config.Errorf("egress", "is missing; give the dollars per GB sent to another site, even if 0")
-	case p.Compute == nil && s.HasScratch():
-		return config.Errorf("compute", "is missing; give the dollars per GB mapped or reduced, even if 0")
-	}
-	for name, price := range p.EgressTo {
-		if !slices.ContainsFunc(c.Sites, func(s Site) bool { return s.Name == name }) {
-			return config.Errorf("egress_to", "there is no site %q", name)
-		}
-		if err := CheckAmount("egress_to", price); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(CheckAmount("egress", *p.Egress), CheckAmount("compute", p.PerGB()), CheckAmount("start", p.Start))
 }

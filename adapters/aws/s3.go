@@ -86,7 +86,8 @@ func (d *driver) page(ctx context.Context, l adapters.Listing, page string, limi
 	}
 	out, err := d.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
 		Bucket: d.bucket, Prefix: &l.Prefix, Delimiter: Optional(l.Delimiter()), ContinuationToken: Optional(page), MaxKeys: &limit,
-		EncodingType: types.EncodingTypeUrl, // XML cannot carry every key
+		EncodingType:             types.EncodingTypeUrl, // XML cannot carry every key
+		OptionalObjectAttributes: []types.OptionalObjectAttributes{types.OptionalObjectAttributesRestoreStatus},
 	})
 	if err != nil {
 		return nil, "", Portable(err)
@@ -104,9 +105,11 @@ func (d *driver) page(ctx context.Context, l adapters.Listing, page string, limi
 				return nil, "", err
 			}
 		}
-		objects = append(objects, adapters.Object{
+		o := adapters.Object{
 			Key: key, Size: sdk.ToInt64(item.Size), Version: version(item.ETag), MD5: md5Of(version(item.ETag)), Modified: sdk.ToTime(item.LastModified),
-		})
+		}
+		o.Class, o.Archived = classOf(string(item.StorageClass), item.RestoreStatus != nil && item.RestoreStatus.RestoreExpiryDate != nil)
+		objects = append(objects, o)
 	}
 	if *out.IsTruncated {
 		if next = sdk.ToString(out.NextContinuationToken); next == "" {
@@ -114,6 +117,17 @@ func (d *driver) page(ctx context.Context, l adapters.Listing, page string, limi
 		}
 	}
 	return objects, next, nil
+}
+
+// classOf takes a restored object for a standard one, as it is read from a standard copy.
+func classOf(class string, restored bool) (_ string, archived bool) {
+	switch class {
+	case "GLACIER", "DEEP_ARCHIVE":
+		return "", !restored
+	case "STANDARD", "REDUCED_REDUNDANCY":
+		return "", false
+	}
+	return strings.ToLower(class), false
 }
 
 func version(etag *string) string { return strings.Trim(sdk.ToString(etag), `"`) }
@@ -135,6 +149,8 @@ func (d *driver) describe(key string, size int64, head *s3.HeadObjectOutput) ada
 		Encoding: adapters.Encoding(sdk.ToString(head.ContentEncoding)),
 		Modified: sdk.ToTime(head.LastModified), Origin: adapters.ParseSeconds(head.Metadata[adapters.OriginKey]),
 	}
+	obj.Class, obj.Archived = classOf(string(head.StorageClass), strings.Contains(sdk.ToString(head.Restore), "expiry-date"))
+	obj.Archived = obj.Archived || head.ArchiveStatus != ""
 	if d.hashesContent(head.ServerSideEncryption, head.SSECustomerAlgorithm) {
 		obj.MD5 = md5Of(obj.Version)
 	}

@@ -128,16 +128,18 @@ func object(attrs *storage.ObjectAttrs) adapters.Object {
 		Key: cmp.Or(attrs.Name, attrs.Prefix), Size: attrs.Size, Version: strconv.FormatInt(attrs.Generation, 10),
 		Encoding: adapters.Encoding(attrs.ContentEncoding), Type: attrs.ContentType,
 		Modified: attrs.Created, Origin: adapters.ParseSeconds(attrs.Metadata[adapters.OriginKey]),
-		MD5: hex.EncodeToString(attrs.MD5), CRC32C: crcText(attrs.CRC32C),
+		MD5: hex.EncodeToString(attrs.MD5), CRC32C: crcText(attrs.CRC32C), Class: coldClasses[attrs.StorageClass],
 	}
 }
+
+var coldClasses = map[string]string{"NEARLINE": "nearline", "COLDLINE": "coldline", "ARCHIVE": "archive"}
 
 func (d *driver) List(ctx context.Context, l adapters.Listing, page string, fn func(adapters.Object) error) (string, error) {
 	if err := adapters.CheckCloudKey(l.Prefix); err != nil {
 		return "", err
 	}
 	query := &storage.Query{Prefix: l.Prefix, Delimiter: l.Delimiter(), Projection: storage.ProjectionNoACL}
-	if err := query.SetAttrSelection([]string{"Name", "Size", "Generation", "ContentEncoding", "Created", "Metadata", "MD5", "CRC32C"}); err != nil {
+	if err := query.SetAttrSelection([]string{"Name", "Size", "Generation", "ContentEncoding", "Created", "Metadata", "MD5", "CRC32C", "StorageClass"}); err != nil {
 		return "", err
 	}
 	var items []*storage.ObjectAttrs

@@ -9,7 +9,7 @@ sites:
     jurisdiction: home
     stores:
       - url: site://home/data/
-    prices: {egress: 0, compute: 0} # dollars per GB
+    prices: {egress: 0, compute: 0, storage: 0} # dollars per GB
 
 agreements:
   - {site: home, who: {group: analysts}, allow: [read, write, run]}

@@ -12,12 +12,10 @@ import (
 	"hansa/adapters/local"
 	"hansa/adapters/transfer"
 	"hansa/federation/api"
+	"hansa/federation/prices"
 	"hansa/internal/network"
 	"hansa/internal/signin"
 )
-
-// listEgress is the first tier of each vendor's price for a GB to the internet, in dollars.
-var listEgress = map[string]float64{"aws": 0.09, "gcp": 0.12}
 
 // stores are those that one data command has opened on this machine.
 type stores struct {
@@ -72,10 +70,12 @@ func (s *stores) locate(ctx context.Context, u adapters.URL, write bool) (l tran
 
 // egress returns what a GB costs to bring here from a URL that has been located.
 func (s *stores) egress(u adapters.URL) float64 {
-	if place := s.places[u]; place.Vendor {
-		return listEgress[place.Cloud]
+	place := s.places[u]
+	if !place.Vendor {
+		return 0
 	}
-	return 0
+	usd, _ := prices.List().Download(place.Cloud, place.Region) // it lists both vendors
+	return usd
 }
 
 // join opens both sides of a copy, and returns what a GB of it costs.

@@ -63,7 +63,7 @@ func newSitesAdd(a *app) *cobra.Command {
 			return a.addSite(ctx, s, n)
 		})
 	cmd.Example = `  hansa sites add aws-eu --cloud aws --region eu-west-1 --account 111122223333 --jurisdiction eu \
-    --store s3://eu-logs/ --scratch s3://hansa-eu/ --writers analysts --egress 0.09 --compute 0.004`
+    --store s3://eu-logs/ --scratch s3://hansa-eu/ --writers analysts`
 	f := cmd.Flags()
 	f.StringVar(&n.Cloud, "cloud", "", "aws, gcp, openstack, hadoop or directory")
 	f.StringVar(&n.Region, "region", "", "the cloud's `region`")
@@ -73,8 +73,8 @@ func newSitesAdd(a *app) *cobra.Command {
 	f.StringArrayVar(&n.readers, "readers", nil, "a `group` that may read and run; may be repeated")
 	f.StringArrayVar(&n.writers, "writers", nil, "a `group` that may also write; may be repeated")
 	f.BoolVar(&n.credentials, "credentials", false, "let those groups take credentials for their own tools, which residency rules cannot follow")
-	f.Float64("egress", 0, "`dollars` for a GB sent to another site")
-	f.Float64("compute", 0, "`dollars` for a GB mapped or reduced")
+	f.Float64("egress", 0, "`dollars` for a GB sent to another site (default: the list price)")
+	f.Float64("compute", 0, "`dollars` for a GB mapped or reduced (default: the list price)")
 	f.StringVar(&n.account, "account", "", "the AWS account's `number`")
 	f.StringVar(&n.project, "project", "", "the Google project's number, or the OpenStack project's name")
 	f.StringArrayVar(&n.urls, "url", nil, "the `address` of Keystone, of each NameNode, of a directory site, or of a service in the place of AWS's or Google's")

@@ -37,7 +37,7 @@ func (a *attempt) pack(ctx context.Context) error {
 			return a.produce(ctx, Product{Form: bundleForm}, io.NewSectionReader(bundle, 0, size))
 		}
 		return a.withSpool(func(packed *os.File) error {
-			if err := compress(packed, io.NewSectionReader(lively{bundle, a.Progress}, 0, size)); err != nil {
+			if err := compress(packed, io.NewSectionReader(adapters.Lively(bundle, a.Progress), 0, size)); err != nil {
 				return err
 			}
 			size, err := packed.Seek(0, io.SeekCurrent)

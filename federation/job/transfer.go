@@ -57,22 +57,11 @@ func (a *attempt) create(ctx context.Context, at Place, data io.ReaderAt, size i
 	if err != nil {
 		return err
 	}
-	if err := store.Create(ctx, at.URL.Key, lively{data, a.Progress}, size); err != nil {
+	if err := store.Create(ctx, at.URL.Key, adapters.Lively(data, a.Progress), size); err != nil {
 		return err
 	}
 	a.crossed(a.result.Sent, at.Site, size)
 	return nil
-}
-
-// lively shows that a long upload is still moving.
-type lively struct {
-	io.ReaderAt
-	progress func(int64)
-}
-
-func (l lively) ReadAt(p []byte, offset int64) (int, error) {
-	l.progress(0)
-	return l.ReaderAt.ReadAt(p, offset)
 }
 
 // produce stores one of the attempt's products.

@@ -61,6 +61,9 @@ type Traits struct {
 	AsPerson bool
 	// StartTime is a guess at how long a job of no size takes.
 	StartTime time.Duration
+	// Machines is how many a fresh cluster has, all of the type Machine.
+	Machines int
+	Machine  string
 }
 
 func (c Config) kind(site clouds.Config) (k kind, err error) {
@@ -99,7 +102,7 @@ func yarnKind(c yarn.Config) kind {
 
 func emrKind(c emr.Config, cloud aws.Cloud) kind {
 	return kind{
-		cloud: "aws", validate: c.Validate, traits: inCloud(c.New != nil, 8*time.Minute),
+		cloud: "aws", validate: c.Validate, traits: inCloud(8*time.Minute, c.Machines),
 		exchange: func(ctx context.Context, hc *http.Client, id adapters.Identity, work string) (adapters.Credential, error) {
 			return c.Exchange(ctx, hc, cloud, id, work)
 		},
@@ -111,7 +114,7 @@ func emrKind(c emr.Config, cloud aws.Cloud) kind {
 
 func dataprocKind(c dataproc.Config, cloud gcp.Cloud, region string) kind {
 	return kind{
-		cloud: "gcp", validate: func() error { return c.Validate(region) }, traits: inCloud(c.New != nil, 2*time.Minute),
+		cloud: "gcp", validate: func() error { return c.Validate(region) }, traits: inCloud(2*time.Minute, c.Machines),
 		exchange: func(ctx context.Context, hc *http.Client, id adapters.Identity, _ string) (adapters.Credential, error) {
 			return c.Exchange(ctx, hc, cloud, id)
 		},
@@ -121,11 +124,12 @@ func dataprocKind(c dataproc.Config, cloud gcp.Cloud, region string) kind {
 	}
 }
 
-func inCloud(fresh bool, boot time.Duration) Traits {
-	if !fresh {
+func inCloud(boot time.Duration, machines func() (int, string)) Traits {
+	n, machine := machines()
+	if n == 0 {
 		boot = 0
 	}
-	return Traits{Fresh: fresh, StartTime: boot + time.Minute}
+	return Traits{Fresh: n > 0, StartTime: boot + time.Minute, Machines: n, Machine: machine}
 }
 
 const leastTaskMemory = 512 << 20

@@ -62,6 +62,14 @@ var (
 	bucketForm  = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]+[a-z0-9]$`)
 )
 
+// Machines returns how many a new cluster has, and their type. One that exists has none.
+func (c Config) Machines() (int, string) {
+	if c.New == nil {
+		return 0, ""
+	}
+	return 1 + int(cmp.Or(c.New.Workers, minWorkers)), cmp.Or(c.New.MachineType, defaultMachineType)
+}
+
 // Validate reports the first setting that is missing or wrong, for a site in region.
 func (c Config) Validate(region string) error {
 	switch err := network.CheckURL(c.Endpoint); {

@@ -55,6 +55,14 @@ var (
 
 func (c Config) lifetime() time.Duration { return cmp.Or(time.Duration(c.Lifetime), defaultLifetime) }
 
+// Machines returns how many a new cluster has, and their type. One that exists has none.
+func (c Config) Machines() (int, string) {
+	if c.New == nil {
+		return 0, ""
+	}
+	return 1 + int(cmp.Or(c.New.Workers, defaultWorkers)), cmp.Or(c.New.InstanceType, defaultInstanceType)
+}
+
 // Validate reports the first setting that is missing or wrong.
 func (c Config) Validate() error {
 	switch err := network.CheckURL(c.Endpoint); {

@@ -209,23 +209,12 @@ func (j *job) upload(ctx context.Context, u upload) error {
 func (j *job) create(ctx context.Context, name string, f *os.File) error {
 	info, err := f.Stat()
 	if err == nil {
-		err = j.Store.Create(ctx, j.folder.Key+name, lively{f, j.progress}, info.Size())
+		err = j.Store.Create(ctx, j.folder.Key+name, adapters.Lively(f, j.progress), info.Size())
 	}
 	if errors.Is(err, adapters.ErrExists) {
 		return nil // another attempt has written what means the same
 	}
 	return err
-}
-
-// lively shows that a long upload is still moving.
-type lively struct {
-	io.ReaderAt
-	progress func(int64)
-}
-
-func (l lively) ReadAt(p []byte, offset int64) (int, error) {
-	l.progress(0)
-	return l.ReaderAt.ReadAt(p, offset)
 }
 
 // list returns the sizes, by name, of the objects that Hadoop would see in one of the job's folders.

@@ -10,7 +10,7 @@ sites:
     jurisdiction: eu
     stores:
       - {url: "site://lubeck/data/", export: {raw: [norway, uk]}}
-    prices: {egress: 0.09, compute: 0.004} # dollars per GB, made up for the demo
+    prices: {egress: 0.09, compute: 0.004, storage: 0.02} # dollars per GB, made up for the demo
   - name: bergen
     cloud: directory
     region: no-west
@@ -18,14 +18,14 @@ sites:
     stores:
       - {url: "site://bergen/data/", export: {raw: [eu, uk]}}
       - {url: "site://bergen/results/"}
-    prices: {egress: 0.05, compute: 0.002}
+    prices: {egress: 0.05, compute: 0.002, storage: 0.02}
   - name: london
     cloud: directory
     region: uk-south
     jurisdiction: uk
     stores:
       - {url: "site://london/data/", export: {raw: [eu, norway]}}
-    prices: {egress: 0.12, compute: 0.005}
+    prices: {egress: 0.12, compute: 0.005, storage: 0.02}
 
 agreements:
   - {site: lubeck, who: {group: analysts}, allow: [read, run, credentials]}

@@ -15,6 +15,7 @@ import (
 
 	"hansa/federation"
 	"hansa/federation/agent"
+	"hansa/federation/prices"
 	"hansa/internal/config"
 	"hansa/internal/database"
 	"hansa/internal/network"
@@ -60,6 +61,14 @@ type BuiltIn struct {
 
 // Load reads and checks the settings in a file.
 func Load(path string) (*Settings, error) {
+	table, err := LoadPrices(path)
+	if err != nil {
+		return nil, err
+	}
+	return load(path, table)
+}
+
+func load(path string, table prices.Table) (*Settings, error) {
 	s, started := &Settings{Path: path}, time.Now()
 	file, err := config.Load(path, s)
 	if errors.Is(err, os.ErrNotExist) {
@@ -67,6 +76,7 @@ func Load(path string) (*Settings, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	s.Table = table
 	sitePaths, err := s.loadSites(file.Dir())
 	if err != nil {
 		return nil, err
@@ -77,7 +87,7 @@ func Load(path string) (*Settings, error) {
 	if s.Tokens, err = settings.Load(s.builtIn(), &s.File, file); err != nil {
 		return nil, err
 	}
-	s.Tokens.Paths = append(s.Tokens.Paths, sitePaths...)
+	s.Tokens.Paths = slices.Concat(s.Tokens.Paths, sitePaths, []string{pricesPath(path)})
 	if err := s.locate(file, s.addSAMLParties()); err != nil {
 		return nil, err
 	}
