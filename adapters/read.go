@@ -30,9 +30,7 @@ func Opened(r io.Reader) Object {
 // A Checked reads a whole object, and ends in ErrDamaged if that lacks the checksum that it has.
 type Checked struct {
 	io.ReadCloser
-	Object  Object
-	store   *Store
-	checker *Checker
+	Object Object
 }
 
 // OpenChecked is Open for all of an object.
@@ -41,19 +39,30 @@ func (s *Store) OpenChecked(ctx context.Context, obj Object) (*Checked, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checked{ReadCloser: body, Object: Opened(body), store: s}
-	if sum := c.Object.Checksum(); sum != nil {
-		c.checker = sum.Checker()
-	}
-	return c, nil
+	obj = Opened(body)
+	return &Checked{obj.verified(body, s.wrap("read", obj.Key, ErrDamaged)), obj}, nil
 }
 
-func (c *Checked) Read(p []byte) (int, error) {
-	n, err := c.ReadCloser.Read(p)
-	if c.checker != nil {
-		if _, _ = c.checker.Write(p[:n]); errors.Is(err, io.EOF) && !c.checker.Matches() {
-			err = c.store.wrap("read", c.Object.Key, ErrDamaged)
-		}
+// Verified makes a body that holds all of o end in ErrDamaged if it lacks o's checksum.
+func (o Object) Verified(body io.ReadCloser) io.ReadCloser { return o.verified(body, ErrDamaged) }
+
+func (o Object) verified(body io.ReadCloser, damaged error) io.ReadCloser {
+	if sum := o.Checksum(); sum != nil {
+		return &verifiedBody{body, sum.Checker(), damaged}
+	}
+	return body
+}
+
+type verifiedBody struct {
+	io.ReadCloser
+	checker *Checker
+	damaged error
+}
+
+func (b *verifiedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if _, _ = b.checker.Write(p[:n]); errors.Is(err, io.EOF) && !b.checker.Matches() {
+		err = b.damaged
 	}
 	return n, err
 }

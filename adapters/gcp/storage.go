@@ -3,23 +3,24 @@ package gcp
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"time"
 
-	"cloud.google.com/go/storage"
 	"google.golang.org/api/googleapi"
-	"google.golang.org/api/iterator"
 	"google.golang.org/api/option"
+	"google.golang.org/api/storage/v1"
 
 	"hansa/adapters"
 )
+
+// This is Google's generated client. The library above it, cloud.google.com/go/storage, adds retries
+// that the Store already makes, and a gRPC stack that costs every process 12 MB.
 
 // Open returns the store of a Cloud Storage bucket.
 func (c Cloud) Open(ctx context.Context, hc *http.Client, bucket string, source adapters.CredentialSource) (*adapters.Store, error) {
@@ -28,18 +29,12 @@ func (c Cloud) Open(ctx context.Context, hc *http.Client, bucket string, source 
 		return nil, err
 	}
 	signed := Signed(hc)
-	client, err := storage.NewClient(ctx,
-		option.WithHTTPClient(signed),
-		option.WithoutAuthentication(), // or the library asks the metadata server for credentials, with another client
-		option.WithEndpoint(c.storageURL()+"/storage/v1/"),
-		storage.WithJSONReads(),
-		storage.WithDisabledClientMetrics())
+	service, err := storage.NewService(ctx, option.WithHTTPClient(signed), option.WithoutAuthentication(), option.WithEndpoint(c.storageURL()+"/storage/v1/"))
 	if err != nil {
 		return nil, err
 	}
-	client.SetRetry(storage.WithPolicy(storage.RetryNever))
 	uploads := c.storageURL() + "/upload/storage/v1/b/" + bucket + "/o"
-	return adapters.NewStore(root, &driver{client, client.Bucket(bucket), signed, uploads}, source), nil
+	return adapters.NewStore(root, &driver{service.Objects, bucket, signed, uploads}, source), nil
 }
 
 // Signed returns a client that sends the credential that an adapters.Session chose for the call.
@@ -51,20 +46,11 @@ func Signed(hc *http.Client) *http.Client {
 
 type transport struct{ next http.RoundTripper }
 
-// downloadKey marks a download's context with whether its one request has been sent.
-type downloadKey struct{}
-
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	req = req.Clone(ctx)
-	if used, ok := ctx.Value(downloadKey{}).(*atomic.Bool); ok {
-		// The library reopens a broken download at once and without end. Stopping it leaves that to the
-		// Store, which pauses, renews and gives up.
-		if used.Swap(true) {
-			return nil, io.ErrUnexpectedEOF
-		}
-		// This asks for the stored bytes. The library's ReadCompressed fails with its JSON API.
-		req.Header.Set("Accept-Encoding", "gzip")
+	if req.URL.Query().Get("alt") == "media" {
+		req.Header.Set("Accept-Encoding", "gzip") // asks for the stored bytes, which the client cannot
 	}
 	req.Header.Set("Authorization", "Bearer "+adapters.CurrentCredential(ctx).Token)
 	if t.next == nil {
@@ -74,13 +60,13 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 type driver struct {
-	client  *storage.Client
-	bucket  *storage.BucketHandle
+	objects *storage.ObjectsService
+	bucket  string
 	hc      *http.Client
 	uploads string // where resumable uploads start
 }
 
-func (d *driver) Close() error { return d.client.Close() }
+func (d *driver) Close() error { return nil }
 
 func (d *driver) Traits() adapters.Traits { return adapters.Traits{Headers: true, OrderedParts: true} }
 
@@ -94,12 +80,7 @@ func (d *driver) CheckKey(key string) error {
 // Portable gives an SDK error its kind and keeps only the service's own words.
 func Portable(err error) error {
 	apiErr, ok := errors.AsType[*googleapi.Error](err)
-	switch {
-	case errors.Is(err, storage.ErrBucketNotExist):
-		return adapters.Errorf(adapters.ErrNotFound, "the bucket does not exist")
-	case errors.Is(err, storage.ErrObjectNotExist):
-		return adapters.ErrNotFound
-	case !ok:
+	if !ok {
 		return err
 	}
 	kind, words := adapters.StatusKind(apiErr.Code), adapters.Words(apiErr.Message)
@@ -115,20 +96,27 @@ func Portable(err error) error {
 // errChecksum is damage on the way, for which Google has words but no code.
 var errChecksum = adapters.Errorf(adapters.ErrUnavailable, "checksum mismatch")
 
-// crcText takes 0 for none, as the library gives no other sign.
-func crcText(crc uint32) string {
-	if crc == 0 {
-		return ""
+// missing says no more of an object that is not there than that.
+func missing(err error) error {
+	if err = Portable(err); errors.Is(err, adapters.ErrNotFound) {
+		return adapters.ErrNotFound
 	}
-	return fmt.Sprintf("%08x", crc)
+	return err
 }
 
-func object(attrs *storage.ObjectAttrs) adapters.Object {
+// inHex respells one of Google's checksums.
+func inHex(sum string) string {
+	raw, _ := base64.StdEncoding.DecodeString(sum) // an empty one means none
+	return hex.EncodeToString(raw)
+}
+
+func object(o *storage.Object) adapters.Object {
+	created, _ := time.Parse(time.RFC3339, o.TimeCreated) // the zero time means unknown
 	return adapters.Object{
-		Key: cmp.Or(attrs.Name, attrs.Prefix), Size: attrs.Size, Version: strconv.FormatInt(attrs.Generation, 10),
-		Encoding: adapters.Encoding(attrs.ContentEncoding), Type: attrs.ContentType,
-		Modified: attrs.Created, Origin: adapters.ParseSeconds(attrs.Metadata[adapters.OriginKey]),
-		MD5: hex.EncodeToString(attrs.MD5), CRC32C: crcText(attrs.CRC32C), Class: coldClasses[attrs.StorageClass],
+		Key: o.Name, Size: int64(o.Size), Version: strconv.FormatInt(o.Generation, 10),
+		Encoding: adapters.Encoding(o.ContentEncoding), Type: o.ContentType,
+		Modified: created, Origin: adapters.ParseSeconds(o.Metadata[adapters.OriginKey]),
+		MD5: inHex(o.Md5Hash), CRC32C: inHex(o.Crc32c), Class: coldClasses[o.StorageClass],
 	}
 }
 
@@ -138,88 +126,85 @@ func (d *driver) List(ctx context.Context, l adapters.Listing, page string, fn f
 	if err := adapters.CheckCloudKey(l.Prefix); err != nil {
 		return "", err
 	}
-	query := &storage.Query{Prefix: l.Prefix, Delimiter: l.Delimiter(), Projection: storage.ProjectionNoACL}
-	if err := query.SetAttrSelection([]string{"Name", "Size", "Generation", "ContentEncoding", "Created", "Metadata", "MD5", "CRC32C", "StorageClass"}); err != nil {
+	found, err := d.objects.List(d.bucket).Context(ctx).Prefix(l.Prefix).Delimiter(l.Delimiter()).PageToken(page).MaxResults(1000).
+		Fields("nextPageToken,prefixes,items(name,size,generation,contentEncoding,timeCreated,metadata,md5Hash,crc32c,storageClass)").Do()
+	if err = Portable(err); errors.Is(err, adapters.ErrNotFound) {
+		return "", adapters.Errorf(adapters.ErrNotFound, "the bucket does not exist")
+	} else if err != nil {
 		return "", err
 	}
-	var items []*storage.ObjectAttrs
-	next, err := iterator.NewPager(d.bucket.Objects(ctx, query), 1000, page).NextPage(&items)
-	if err != nil {
-		return "", Portable(err)
+	for _, prefix := range found.Prefixes {
+		found.Items = append(found.Items, &storage.Object{Name: prefix})
 	}
-	for _, attrs := range items {
-		if err := fn(object(attrs)); err != nil {
+	for _, item := range found.Items {
+		if err := fn(object(item)); err != nil {
 			return "", err
 		}
 	}
-	return next, nil
+	return found.NextPageToken, nil
 }
 
 func (d *driver) Stat(ctx context.Context, key string) (adapters.Object, error) {
 	if err := adapters.CheckCloudKey(key); err != nil {
 		return adapters.Object{}, err
 	}
-	attrs, err := d.bucket.Object(key).Attrs(ctx)
+	found, err := d.objects.Get(d.bucket, key).Context(ctx).Do()
 	if err != nil {
-		return adapters.Object{}, Portable(err)
+		return adapters.Object{}, missing(err)
 	}
-	return object(attrs), nil
+	return object(found), nil
+}
+
+// generation returns the one that an object is pinned to, or 0 for any.
+func generation(obj adapters.Object) (int64, error) {
+	number, err := strconv.ParseInt(obj.Version, 10, 64)
+	if obj.Version != "" && (err != nil || number <= 0) {
+		return 0, adapters.ErrChanged
+	}
+	return number, nil
 }
 
 func (d *driver) Open(ctx context.Context, obj adapters.Object, span adapters.Span) (io.ReadCloser, adapters.Object, error) {
-	if err := adapters.CheckCloudKey(obj.Key); err != nil {
+	pinned, err := generation(obj)
+	if err = cmp.Or(adapters.CheckCloudKey(obj.Key), err); err != nil {
 		return nil, obj, err
 	}
-	handle, err := pinned(d.bucket, obj)
+	call := d.objects.Get(d.bucket, obj.Key).Context(ctx)
+	if pinned != 0 {
+		call.IfGenerationMatch(pinned)
+	}
+	if span.Range() != "" {
+		call.Header().Set("Range", span.Range())
+	}
+	resp, err := call.Download()
 	if err != nil {
-		return nil, obj, err
+		return nil, obj, missing(err)
 	}
-	r, err := handle.NewRangeReader(context.WithValue(ctx, downloadKey{}, new(atomic.Bool)), span.Offset, cmp.Or(span.Length, -1))
-	if err != nil {
-		return nil, obj, Portable(err)
+	now := adapters.Object{
+		Key: obj.Key, Size: resp.ContentLength, Version: resp.Header.Get("X-Goog-Generation"),
+		Encoding: adapters.Encoding(resp.Header.Get("Content-Encoding")), Type: resp.Header.Get("Content-Type"),
 	}
-	// Google may ignore the range of a gzip-encoded object.
-	if _, err := io.CopyN(io.Discard, r, span.Offset-r.Attrs.StartOffset); err != nil {
-		_ = r.Close()
-		return nil, obj, err
-	}
-	now := object(&storage.ObjectAttrs{
-		Name: obj.Key, Size: r.Attrs.Size, Generation: r.Attrs.Generation, ContentEncoding: r.Attrs.ContentEncoding,
-		ContentType: r.Attrs.ContentType, CRC32C: r.Attrs.CRC32C,
-	})
 	if now.Version == obj.Version {
-		now.CRC32C = cmp.Or(now.CRC32C, obj.CRC32C) // the library drops that of an encoded object
+		now.CRC32C = obj.CRC32C
 	}
-	return checkedBody{r}, now, nil
-}
-
-func pinned(bucket *storage.BucketHandle, obj adapters.Object) (*storage.ObjectHandle, error) {
-	if obj.Version == "" {
-		return bucket.Object(obj.Key), nil
+	for sum := range strings.SplitSeq(strings.Join(resp.Header.Values("X-Goog-Hash"), ","), ",") {
+		if crc, ok := strings.CutPrefix(strings.TrimSpace(sum), "crc32c="); ok {
+			now.CRC32C = inHex(crc)
+		}
 	}
-	generation, err := strconv.ParseInt(obj.Version, 10, 64)
-	if err != nil || generation <= 0 {
-		return nil, adapters.ErrChanged
+	body := adapters.NetworkBody(resp.Body)
+	if resp.StatusCode == http.StatusPartialContent {
+		now.Size, err = adapters.WholeSize(span.Offset, resp.ContentLength, resp.Header.Get("Content-Range"))
+	} else {
+		// Google may ignore the range of a gzip-encoded object.
+		body = now.Verified(body)
+		_, err = io.CopyN(io.Discard, body, span.Offset)
 	}
-	return bucket.Object(obj.Key).If(storage.Conditions{GenerationMatch: generation}), nil
-}
-
-// checkedBody names the library's own verdict on a download, which has no exported type.
-type checkedBody struct{ io.ReadCloser }
-
-func (b checkedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && strings.Contains(err.Error(), "bad CRC on read") {
-		err = adapters.ErrDamaged
+	if err != nil {
+		_ = body.Close()
+		return nil, obj, err
 	}
-	return n, err
-}
-
-func (d *driver) target(t adapters.Target) *storage.ObjectHandle {
-	if t.Replace {
-		return d.bucket.Object(t.Key)
-	}
-	return d.bucket.Object(t.Key).If(storage.Conditions{DoesNotExist: true})
+	return body, now, nil
 }
 
 func (d *driver) Create(ctx context.Context, t adapters.Target, body *io.SectionReader) error {
@@ -230,30 +215,46 @@ func (d *driver) Create(ctx context.Context, t adapters.Target, body *io.Section
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w := d.target(t).NewWriter(ctx)
-	w.ChunkSize = 0 // one request, and no buffer of 16 MiB
-	w.ContentType, w.ContentEncoding, w.Metadata = t.ContentType(), t.Encoding, t.Metadata()
-	w.CRC32C, w.SendCRC32C = binary.BigEndian.Uint32(sum), true
-	// If the copy fails the checksum cannot match, so closing stores nothing.
-	_, copyErr := adapters.Pour(w, body)
-	return Portable(cmp.Or(w.Close(), copyErr))
+	about := described(t)
+	about.Crc32c = base64.StdEncoding.EncodeToString(sum)
+	// No chunks means one request, and no buffer of 16 MiB.
+	call := d.objects.Insert(d.bucket, about).Context(ctx).Name(t.Key).Media(body, googleapi.ChunkSize(0), googleapi.ContentType(about.ContentType))
+	if !t.Replace {
+		call.IfGenerationMatch(0)
+	}
+	_, err = call.Do()
+	return Portable(err)
+}
+
+func described(t adapters.Target) *storage.Object {
+	return &storage.Object{Name: t.Key, ContentType: t.ContentType(), ContentEncoding: t.Encoding, Metadata: t.Metadata()}
 }
 
 func (d *driver) Copy(ctx context.Context, bucket string, obj adapters.Object, t adapters.Target) error {
-	from, err := pinned(d.client.Bucket(bucket), obj)
+	pinned, err := generation(obj)
 	if err = cmp.Or(err, d.CheckKey(t.Key)); err != nil {
 		return err
 	}
 	// With no attributes of its own it keeps the source's, and its CRC-32C shows it to be the same.
-	_, err = d.target(t).CopierFrom(from).Run(ctx)
-	return Portable(err)
+	call := d.objects.Rewrite(bucket, obj.Key, d.bucket, t.Key, new(storage.Object)).Context(ctx)
+	if pinned != 0 {
+		call.IfSourceGenerationMatch(pinned)
+	}
+	if !t.Replace {
+		call.IfGenerationMatch(0)
+	}
+	for {
+		progress, err := call.Do()
+		if err != nil || progress.Done {
+			return missing(err)
+		}
+		call.RewriteToken(progress.RewriteToken)
+	}
 }
 
 func (d *driver) Delete(ctx context.Context, key string) error {
 	if err := adapters.CheckCloudKey(key); err != nil {
 		return err
 	}
-	return Portable(d.bucket.Object(key).Delete(ctx))
+	return missing(d.objects.Delete(d.bucket, key).Context(ctx).Do())
 }

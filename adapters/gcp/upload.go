@@ -28,12 +28,7 @@ func (d *driver) StartUpload(ctx context.Context, u adapters.Upload) (string, er
 	if err := d.CheckKey(u.Key); err != nil {
 		return "", err
 	}
-	metadata, err := json.Marshal(struct {
-		Name     string            `json:"name"`
-		Type     string            `json:"contentType"`
-		Encoding string            `json:"contentEncoding,omitempty"`
-		Metadata map[string]string `json:"metadata,omitempty"`
-	}{u.Key, u.ContentType(), u.Encoding, u.Metadata()})
+	metadata, err := json.Marshal(described(u.Target))
 	if err != nil {
 		return "", err
 	}
