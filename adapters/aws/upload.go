@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"errors"
-	"net/url"
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -98,31 +97,4 @@ func (d *driver) DropUploads(ctx context.Context, prefix string) error {
 		}
 		in.KeyMarker, in.UploadIdMarker = out.NextKeyMarker, out.NextUploadIdMarker
 	}
-}
-
-// largestCopy is the most that S3 copies in one request.
-const largestCopy = 5 << 30
-
-func (d *driver) Copy(ctx context.Context, bucket string, obj adapters.Object, t adapters.Target) error {
-	if obj.Size > largestCopy {
-		return errors.ErrUnsupported
-	}
-	if err := errors.Join(d.CheckKey(obj.Key), d.CheckKey(t.Key)); err != nil {
-		return err
-	}
-	// The origin is new metadata, and S3 then keeps none of the old.
-	now, err := (&driver{d.client, &bucket, d.dialect}).Stat(ctx, obj.Key)
-	if err != nil {
-		return err
-	}
-	if now.Version != obj.Version {
-		return adapters.ErrChanged
-	}
-	_, err = d.client.CopyObject(ctx, &s3.CopyObjectInput{
-		Bucket: d.bucket, Key: &t.Key, IfNoneMatch: ifFree(t), CopySourceIfMatch: new(`"` + obj.Version + `"`),
-		CopySource:        new(bucket + "/" + strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(obj.Key))),
-		MetadataDirective: types.MetadataDirectiveReplace, Metadata: t.Metadata(),
-		ContentType: Optional(now.Type), ContentEncoding: Optional(now.Encoding),
-	})
-	return Portable(err)
 }

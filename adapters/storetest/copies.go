@@ -73,7 +73,11 @@ func browsing(f *folder) {
 }
 
 func copyInService(f *folder) {
-	content := noise(12, 100_000)
+	size := 100_000
+	if !testing.Short() {
+		size += f.WholeCopy
+	}
+	content := noise(12, size)
 	obj := f.put("a +%2B?é", content)
 	var fetched int64
 	c := adapters.Copy{From: f.Store, To: f.Store, Object: obj, Target: adapters.Target{Key: f.dir + "b"}, Together: true, Received: func(n int64) { fetched += n }}

@@ -26,6 +26,8 @@ type Subject struct {
 	NoColons bool
 	// RacyCreate says that of creates that overlap in time, more than one may succeed.
 	RacyCreate bool
+	// WholeCopy is the size above which the service copies an object in parts, if it ever does.
+	WholeCopy int
 }
 
 // Run checks s against the contract of adapters.Store.

@@ -99,6 +99,7 @@ func (c *cloud) conformance(t *testing.T) {
 	storetest.Run(t, storetest.Subject{
 		Store:  c.open(t, &http.Client{Transport: faults}, "data", c.identity(nil), c.access("data", "suite/", true)),
 		Prefix: "suite/", Faults: faults, RacyCreate: c.Config.Cloud == "openstack",
+		WholeCopy: map[string]int{"aws": 256 << 20}[c.Config.Cloud],
 	})
 }
 
