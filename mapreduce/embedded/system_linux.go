@@ -37,8 +37,13 @@ func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL
 // only costs speed.
 func widen(pipe *os.File) { _, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, pipeSize) }
 
-// startWriteback has the disk begin on part of a file, without waiting. It is only
-// a hint: a failure shows when the file is synced.
+// startWriteback has the disk begin on part of a file, without waiting. It also frees the
+// pages that the disk has taken since, so that a long output reuses them and pushes nothing
+// out of the cache. Both are hints: a failure shows when the file is synced.
 func startWriteback(f *os.File, offset, length int64) {
+	const kept = 32 << 20 // a short output stays cached for its reader
+	if offset > kept {
+		_ = unix.Fadvise(int(f.Fd()), kept, offset-kept, unix.FADV_DONTNEED)
+	}
 	_ = unix.SyncFileRange(int(f.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
 }

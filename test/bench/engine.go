@@ -72,6 +72,9 @@ func engine(ctx context.Context, o options) ([]result, error) {
 		if err != nil {
 			return nil, err
 		}
+		if c.own == builtinSort {
+			peers = append(peers, peer{name: "the limit", ways: []contender{unsorted(files, o)}})
+		}
 		ratios, err := race(ctx, o, c.name, c.own.inHansa(hansa, input), peers)
 		if err != nil {
 			return nil, err

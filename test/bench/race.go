@@ -27,6 +27,8 @@ type contender struct {
 	output string // relative to its working directory, which starts empty
 	// digest, if set, stands for the answer in place of that file.
 	digest func(ctx context.Context, dir string) ([]byte, error)
+	// noAnswer marks a limit, which does only part of the work.
+	noAnswer bool
 }
 
 // A peer is another tool, in each of the ways that an expert might run it.
@@ -59,7 +61,7 @@ func race(ctx context.Context, o options, name string, hansa contender, peers []
 			if want == nil {
 				want = ran.digest
 			}
-			if !bytes.Equal(ran.digest, want) {
+			if !c.noAnswer && !bytes.Equal(ran.digest, want) {
 				return nil, fmt.Errorf("%s: the output of %s differs from that of %s", name, c.name, hansa.name)
 			}
 			fmt.Fprintf(os.Stderr, "%s: %s %.2fs\n", name, c.name, ran.seconds)

@@ -6,15 +6,6 @@ import (
 	"slices"
 )
 
-// A contender is a stream in the merge, with its key's prefix at hand.
-type contender struct {
-	prefix uint64
-	stream int
-}
-
-// finished is the prefix of a stream that has ended. No key has it.
-const finished = math.MaxUint64
-
 // A Range is the keys from From up to but without To. A nil To is no bound.
 type Range struct{ From, To []byte }
 
@@ -31,20 +22,58 @@ func (keys Range) Between(marks []Mark, size int64) (start, end int64) {
 	return start, size
 }
 
-// A merger ranks streams by their keys' prefixes, taken after the bytes that the
-// whole range shares, so that a long common start does not make every match a tie.
-type merger struct {
-	Range
-	shared int
-	limit  uint64 // the prefix of To
+// The merge ranks records by offset-value codes. A key is cut into columns of six
+// bytes, and a record's code says at which column it departs from the record that
+// it lost to, and what it has there. If it has the same key, the code holds the
+// start of its value. Codes against one record sort as the records do, so however
+// much the keys share, most matches are one comparison.
+const (
+	columnBytes = 6
+	lastColumn  = 1<<12 - 3 // keys that share more are compared whole
+	columnShift = 52
+	finished    = math.MaxUint64 // the code of a stream that has ended
+)
+
+// column packs the first six bytes of b above their number.
+func column(b []byte) uint64 {
+	p := prefix(b)
+	return p>>16<<4 | min(p&0xff, columnBytes)
+}
+
+// code ranks a record against a lesser one, whose key starts with as many of the same bytes
+// as shared says.
+func (r *Reader) code(shared int, sameKey bool) uint64 {
+	switch at := shared / columnBytes; {
+	case r.count == 0:
+		return finished
+	case sameKey:
+		return column(r.value)
+	case at >= lastColumn:
+		return 1 << columnShift
+	default:
+		return uint64(lastColumn+1-at)<<columnShift | column(r.key[at*columnBytes:])
+	}
+}
+
+// A contender is a stream in the merge, with its record's code.
+type contender struct {
+	code   uint64
+	stream int
 }
 
 // Merge sends the records of sorted streams that lie in a range to out, in order.
 func Merge(streams []*Reader, keys Range, out Sink) error {
-	m := merger{Range: keys, limit: finished}
+	for _, r := range streams {
+		for more := true; more; more = r.count > 0 && bytes.Compare(r.key, keys.From) < 0 {
+			if err := r.next(); err != nil {
+				return err
+			}
+		}
+	}
+	// The range's bound competes as the last stream, and its win ends the merge.
+	bound := len(streams)
 	if keys.To != nil {
-		m.shared = sharedBytes(keys.From, keys.To)
-		m.limit = prefix(keys.To[m.shared:])
+		streams = append(slices.Clip(streams), &Reader{key: keys.To, count: 1})
 	}
 	n := len(streams)
 	if n == 0 {
@@ -54,63 +83,69 @@ func Merge(streams []*Reader, keys Range, out Sink) error {
 	// each node remembers its loser, so a new record replays only one path.
 	winners, losers := make([]contender, 2*n), make([]contender, n)
 	for s, r := range streams {
-		for more := true; more; more = r.count > 0 && bytes.Compare(r.key, keys.From) < 0 {
-			if err := r.next(); err != nil {
-				return err
-			}
-		}
-		winners[n+s] = contender{m.rank(r), s}
+		winners[n+s] = contender{r.code(0, false), s}
 	}
 	for i := n - 1; i > 0; i-- {
-		a, b := winners[2*i], winners[2*i+1]
-		if b.prefix < a.prefix || b.prefix == a.prefix && before(streams[b.stream], streams[a.stream], a.prefix) {
-			a, b = b, a
+		switch a, b := winners[2*i], winners[2*i+1]; {
+		case a.code == b.code:
+			winners[i], losers[i] = settle(streams, a, b)
+		case a.code < b.code:
+			winners[i], losers[i] = a, b
+		default:
+			winners[i], losers[i] = b, a
 		}
-		winners[i], losers[i] = a, b
 	}
-	for winner := winners[1]; winner.prefix != finished; {
+	for winner := winners[1]; winner.code != finished && winner.stream != bound; {
 		r := streams[winner.stream]
 		if err := out.Add(r.key, r.value, r.count); err != nil {
 			return err
 		}
+		before := len(r.key)
 		if err := r.next(); err != nil {
 			return err
 		}
-		winner.prefix = m.rank(r)
+		winner.code = r.code(r.shared, r.shared == before && before == len(r.key))
 		for i := (n + winner.stream) / 2; i > 0; i /= 2 {
 			loser := losers[i]
+			if loser.code == winner.code {
+				winner, losers[i] = settle(streams, winner, loser)
+				continue
+			}
 			// Who wins is a coin toss, so swap by mask and not by branch.
 			var swap uint64
-			if loser.prefix < winner.prefix {
+			if loser.code < winner.code {
 				swap = math.MaxUint64
 			}
-			if loser.prefix == winner.prefix && before(streams[loser.stream], streams[winner.stream], loser.prefix) {
-				swap = math.MaxUint64
-			}
-			prefixes, numbers := (loser.prefix^winner.prefix)&swap, (loser.stream^winner.stream)&int(swap)
-			losers[i] = contender{loser.prefix ^ prefixes, loser.stream ^ numbers}
-			winner = contender{winner.prefix ^ prefixes, winner.stream ^ numbers}
+			codes, numbers := (loser.code^winner.code)&swap, (loser.stream^winner.stream)&int(swap)
+			losers[i] = contender{loser.code ^ codes, loser.stream ^ numbers}
+			winner = contender{winner.code ^ codes, winner.stream ^ numbers}
 		}
 	}
 	return nil
 }
 
-// rank returns the prefix of a stream's key, or finished once it is past the range.
-func (m *merger) rank(r *Reader) uint64 {
-	if r.count == 0 || m.shared > 0 && !bytes.HasPrefix(r.key, m.To[:m.shared]) {
-		return finished
+// settle decides between equal codes, and ranks the loser against the winner. Of equal
+// records the later stream's wins.
+func settle(streams []*Reader, a, b contender) (winner, loser contender) {
+	if a.stream < b.stream {
+		a, b = b, a
 	}
-	p := prefix(r.key[m.shared:])
-	if p >= m.limit && bytes.Compare(r.key, m.To) >= 0 {
-		return finished
+	sameKey := a.code>>columnShift == 0
+	if a.code == finished || sameKey && a.code&0xf < columnBytes {
+		return a, b
 	}
-	return p
-}
-
-// before settles a tie between two streams' prefixes.
-func before(a, b *Reader, prefix uint64) bool {
-	if unfinished(prefix) {
-		return compare(a.key, a.value, b.key, b.value) < 0
+	x, y := streams[a.stream], streams[b.stream]
+	shared, order := 0, 0
+	if !sameKey {
+		shared = sharedBytes(x.key, y.key)
+		order = bytes.Compare(x.key[shared:], y.key[shared:])
 	}
-	return bytes.Compare(a.value, b.value) < 0
+	if sameKey = order == 0; sameKey {
+		order = bytes.Compare(x.value, y.value)
+	}
+	if order > 0 {
+		a, b, y = b, a, x
+	}
+	b.code = y.code(shared, sameKey)
+	return a, b
 }

@@ -44,8 +44,11 @@ func TestSortSpillAndMerge(t *testing.T) {
 		"distinct, so hashing rests": {100_000, 6 << 20, func() (string, string, uint64) { return fmt.Sprint(r.Uint32N(1 << 22)), "v", 1 }},
 		"zeros and lengths":          {30_000, 1 << 18, func() (string, string, uint64) { return text("\x00\x00\x00\xff", 20), text("\x00\x01", 9), 1 }},
 		"long shared prefix":         {10_000, 1 << 19, func() (string, string, uint64) { return shared + text("ab", 4), shared + text("ab", 9), 1 }},
-		"one key":                    {20_000, 1 << 18, func() (string, string, uint64) { return "k", text("0123456789", 5), 1 }},
-		"counts past 32 bits":        {200, 1 << 18, func() (string, string, uint64) { return text("ab", 2), "", 1 + r.Uint64N(3*math.MaxUint32) }},
+		"keys share more than codes count": {300, 1 << 18, func() (string, string, uint64) {
+			return strings.Repeat("x", lastColumn*columnBytes-8) + text("xxxy", 20), text("ab", 2), 1
+		}},
+		"one key":             {20_000, 1 << 18, func() (string, string, uint64) { return "k", text("0123456789", 5), 1 }},
+		"counts past 32 bits": {200, 1 << 18, func() (string, string, uint64) { return text("ab", 2), "", 1 + r.Uint64N(3*math.MaxUint32) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var streams []*Reader

@@ -120,6 +120,7 @@ func sharedBytes(a, b []byte) int {
 type Reader struct {
 	key, value []byte
 	count      uint64 // 0 at the end
+	shared     int    // how much of the key is the start of the one before
 
 	src   io.Reader
 	buf   []byte
@@ -142,7 +143,8 @@ func (r *Reader) next() error {
 	if b := r.buf[r.at:]; len(b) > 3 && b[0]|b[1]|b[2] < 0x80 {
 		shared, keyEnd := int(b[0]), 3+int(b[1])
 		if end := keyEnd + int(b[2]); end < len(b) && b[end] < 0x80 && shared <= len(r.key) {
-			r.key, r.value, r.count = append(r.key[:shared], b[3:keyEnd]...), b[keyEnd:end], uint64(b[end])
+			r.setKey(shared, b[3:keyEnd])
+			r.value, r.count = b[keyEnd:end], uint64(b[end])
 			r.at += end + 1
 			return nil
 		}
@@ -162,12 +164,20 @@ func (r *Reader) next() error {
 	if uint64(len(body)) < suffix+value {
 		return ErrDamaged
 	}
-	r.key, r.value = append(r.key[:shared], body[:suffix]...), body[suffix:suffix+value]
+	r.setKey(int(shared), body[:suffix])
+	r.value = body[suffix : suffix+value]
 	r.at += int(suffix + value)
 	if r.count = r.number(); r.count == badNumber {
 		return ErrDamaged
 	}
 	return nil
+}
+
+func (r *Reader) setKey(shared int, suffix []byte) {
+	if r.shared = shared; shared == 0 { // a key at a mark is written whole
+		r.shared = sharedBytes(r.key, suffix)
+	}
+	r.key = append(r.key[:shared], suffix...)
 }
 
 func (r *Reader) number() uint64 {
