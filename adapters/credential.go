@@ -38,6 +38,7 @@ type Credential struct {
 	KeyID    string    `json:"key_id,omitempty"`   // AWS only
 	Secret   string    `json:"secret,omitempty"`   // AWS only
 	Endpoint string    `json:"endpoint,omitempty"` // OpenStack only: the Swift account's URL
+	AuditID  string    `json:"audit_id,omitempty"` // OpenStack only: what its logs call the token
 	Subject  string    `json:"subject,omitempty"`  // whom Token names, if it is Hansa's own
 	Expires  time.Time `json:"expires,omitzero"`   // if zero, it is used until a store refuses it
 }

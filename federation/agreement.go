@@ -23,32 +23,6 @@ const (
 
 var verbs = []string{Read, Write, Run, Cluster, Credentials}
 
-// A Person is someone who has signed in.
-type Person struct {
-	Subject string // stable, and unique across providers
-	Name    string // for display only
-	Groups  []string
-}
-
-func (p Person) groupsInWords() string { return cmp.Or(strings.Join(p.Groups, ", "), "you have none") }
-
-// Who picks people by one claim.
-type Who struct {
-	Group   string `yaml:"group"`
-	Subject string `yaml:"subject"`
-}
-
-func (w Who) matches(p Person) bool {
-	return w.Subject != "" && w.Subject == p.Subject || w.Group != "" && slices.Contains(p.Groups, w.Group)
-}
-
-func (w Who) check() error {
-	if (w.Group == "") == (w.Subject == "") {
-		return config.Errorf("who", "needs either a group or a subject, such as {group: analysts}")
-	}
-	return nil
-}
-
 // An Agreement lets some people use a site. What none grants is refused.
 type Agreement struct {
 	Site   string         `yaml:"site"`
@@ -56,6 +30,11 @@ type Agreement struct {
 	Allow  config.List    `yaml:"allow"`
 	Stores []adapters.URL `yaml:"stores"` // narrows reading and writing; none means all of the site's
 	Role   string         `yaml:"role"`   // the AWS role to assume
+
+	Needs *Proof `yaml:"needs"`
+	From  Moment `yaml:"from"`
+	Until Moment `yaml:"until"` // a day is included
+	Lease *Lease `yaml:"lease"`
 }
 
 func (a *Agreement) check(c *Config) error {
@@ -80,7 +59,40 @@ func (a *Agreement) check(c *Config) error {
 			return config.Errorf("stores", "%s is in no store of site %s", u, a.Site)
 		}
 	}
-	return a.Who.check()
+	return cmp.Or(config.Within("who", a.Who.check()), a.checkGuests(c, site), a.checkTerms(c))
+}
+
+// checkGuests keeps an agreement from giving another organisation's people more than the stores do.
+func (a *Agreement) checkGuests(c *Config, site *Site) error {
+	guests, takes := cmp.Or(a.Who.Organisation, c.Organisation), slices.Contains(a.Allow, Credentials)
+	switch {
+	case a.Who.Group == "" && a.Who.Subject == "" && site.Cloud != Directory && site.Cloud != Hadoop && !site.Unfederated:
+		return config.Errorf("who", "needs a group or a subject too, since that is what the site's cloud checks")
+	case guests == c.Organisation, guests == site.Organisation, !takes && !slices.Contains(a.Allow, Read):
+		return nil
+	case takes && len(a.Stores) == 0:
+		return config.Errorf("stores", "is missing; people of %s may take credentials only for stores that name it", guests)
+	}
+	for _, u := range c.StoresOf(*a) {
+		if !c.Shares(u, guests) {
+			return config.Errorf("stores", "%s does not name %s under export.organisations; add it there, or list here only the stores that do", u, guests)
+		}
+	}
+	return nil
+}
+
+// Shares reports whether the store that holds u lets an organisation have its data.
+func (c *Config) Shares(u adapters.URL, organisation string) bool {
+	site, store := c.locate(u.Folder())
+	return site != nil && Grant{Site: site, Store: store}.allowsOrganisation(Holder{Organisation: organisation})
+}
+
+// StoreOf returns the site and the URL of the store that holds u. If none does, it returns nil and u as a folder.
+func (c *Config) StoreOf(u adapters.URL) (*Site, adapters.URL) {
+	if site, store := c.locate(u.Folder()); site != nil {
+		return site, store.URL
+	}
+	return nil, u.Folder()
 }
 
 func (a *Agreement) onlyCredentials() bool {
@@ -131,8 +143,17 @@ func (c *Config) Permit(p Person, verb string, u adapters.URL) (Grant, error) {
 			}
 		}
 	}
-	return Grant{}, Refuse("no agreement lets %s %s %s; ask the operator of site %s to allow %q for one of your groups (%s)",
-		p.Name, verb, u, site.Name, verb, p.groupsInWords())
+	return Grant{}, Refuse("no agreement lets %s %s %s; %s", p.Name, verb, u, c.Missing(p, site.Name, verb))
+}
+
+// Missing names the grant that p lacks at a site.
+func (c *Config) Missing(p Person, site, verb string) string {
+	for _, a := range c.Covering(p) {
+		if why := c.Lapse(&a); why != "" && a.Site == site && slices.Contains(a.Allow, verb) {
+			return fmt.Sprintf("one at site %s would allow %q, but %s", site, verb, why)
+		}
+	}
+	return fmt.Sprintf("ask the operator of site %s to allow %q for one of your groups (%s)", site, verb, p.groupsInWords())
 }
 
 // Standing is a person's footing at a site. Any agreement about data or programs
@@ -168,9 +189,19 @@ func (c *Config) Standing(p Person, site string) Standing {
 	return s
 }
 
-// AgreementsOf returns the agreements that cover p.
+// AgreementsOf returns the agreements that cover p and hold now.
 func (c *Config) AgreementsOf(p Person) []Agreement {
-	return slices.DeleteFunc(slices.Clone(c.Agreements), func(a Agreement) bool { return !a.Who.matches(p) })
+	return slices.DeleteFunc(c.Covering(p), func(a Agreement) bool { return c.Lapse(&a) != "" })
+}
+
+// Covering returns the agreements that cover p, whether or not they hold.
+func (c *Config) Covering(p Person) (covering []Agreement) {
+	for _, a := range c.Agreements {
+		if c.covers(a.Who, c.Organisation, p) {
+			covering = append(covering, a)
+		}
+	}
+	return covering
 }
 
 // StoresOf returns the prefixes whose reading or writing an agreement allows.
@@ -182,18 +213,4 @@ func (c *Config) StoresOf(a Agreement) []adapters.URL {
 		}
 	}
 	return stores
-}
-
-// Project returns the project that p's job goes to. The default project is open
-// to all unless the configuration says otherwise.
-func (c *Config) Project(p Person, name string) (Project, error) {
-	name = cmp.Or(name, DefaultProject)
-	i := slices.IndexFunc(c.Projects, func(q Project) bool { return q.Name == name })
-	switch {
-	case i < 0 && name == DefaultProject:
-		return Project{Name: name, Organisation: c.Organisation}, nil
-	case i < 0 || !c.Projects[i].Who.matches(p):
-		return Project{}, Refuse("%s is not a member of a project %q; name another with `project`, or ask an operator", p.Name, name)
-	}
-	return c.Projects[i], nil
 }

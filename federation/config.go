@@ -14,9 +14,6 @@ import (
 	"hansa/internal/config"
 )
 
-// DefaultProject takes the jobs that name no project.
-const DefaultProject = "default"
-
 // Config is the federation's part of the server's configuration. Call Prepare
 // before any other method.
 type Config struct {
@@ -27,18 +24,23 @@ type Config struct {
 	Jurisdiction string      `yaml:"jurisdiction"`
 	Sites        []Site      `yaml:"sites"`
 	Agreements   []Agreement `yaml:"agreements"`
-	Projects     []Project   `yaml:"projects"`
+
+	Organisations []Organisation `yaml:"organisations"`
+	Projects      []Project      `yaml:"projects"`
 	// Lease is how long a silent agent keeps a task.
 	Lease config.Duration `yaml:"lease"`
+
+	// PartnerCA is a file of the only authorities that make a partner trusted. Without it, those that the server trusts do.
+	PartnerCA string `yaml:"partner_ca"`
+	// AuditDays is how long the audit trail is kept. 0 is for ever.
+	AuditDays int `yaml:"audit_days"`
+
+	// Partners has each organisation that was ever approved, as it stands now. The broker fills it in.
+	Partners map[string]Proof `yaml:"-"`
+
+	providers map[string]string // their organisations
 	// Table holds the prices that sites do not give. Nil is the built-in one.
 	Table prices.Table `yaml:"-"`
-}
-
-// A Project groups jobs for accounting.
-type Project struct {
-	Name         string `yaml:"name"`
-	Organisation string `yaml:"organisation"`
-	Who          Who    `yaml:"who"`
 }
 
 // Site returns the site with a name, or nil.
@@ -59,6 +61,9 @@ func (c *Config) Prepare() error {
 	if time.Duration(c.Lease) < time.Second {
 		return config.Errorf("lease", "must be at least 1s")
 	}
+	if c.AuditDays < 0 || c.AuditDays > 36_500 {
+		return config.Errorf("audit_days", "should be from 1 to 36500, or 0 to keep everything")
+	}
 	for i := range c.Sites {
 		if err := c.Sites[i].prepare(c); err != nil {
 			return config.Within(fmt.Sprintf("sites[%d]", i), err)
@@ -72,18 +77,7 @@ func (c *Config) Prepare() error {
 			return config.Within(fmt.Sprintf("agreements[%d]", i), err)
 		}
 	}
-	for i := range c.Projects {
-		p := &c.Projects[i]
-		p.Organisation = cmp.Or(p.Organisation, c.Organisation)
-		err := cmp.Or(config.Within("name", config.CheckName(p.Name)), p.Who.check())
-		if slices.ContainsFunc(c.Projects[:i], func(q Project) bool { return q.Name == p.Name }) {
-			err = config.Errorf("name", "there is already a project %s", p.Name)
-		}
-		if err != nil {
-			return config.Within(fmt.Sprintf("projects[%d]", i), err)
-		}
-	}
-	return nil
+	return c.prepareOrganisations()
 }
 
 // checkOverlaps makes sure that each URL has one set of rules, and that no job

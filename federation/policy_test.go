@@ -29,7 +29,7 @@ agreements:
   - {site: eu, who: {group: analysts}, allow: [read, write, run], role: "arn:aws:iam::1:role/Analyst"}
   - {site: disk, who: {subject: s1}, allow: [read]}
 projects:
-  - {name: audit, who: {group: readers}}
+  - {name: audit, submitters: {group: readers}}
 `
 
 func prepare(t *testing.T, text string) (*Config, error) {

@@ -30,8 +30,7 @@ func (c *Config) Take(p Person, siteName, role string, access []adapters.Access)
 	}
 	held := slices.DeleteFunc(c.AgreementsOf(p), func(a Agreement) bool { return a.Site != siteName || !slices.Contains(a.Allow, Credentials) })
 	if len(held) == 0 {
-		return Taking{}, Refuse("no agreement lets %s take the credentials of site %q; `hansa whoami` lists your sites, and an operator can allow %q for one of your groups (%s)",
-			p.Name, siteName, Credentials, p.groupsInWords())
+		return Taking{}, Refuse("no agreement lets %s take the credentials of site %q; %s", p.Name, siteName, c.Missing(p, siteName, Credentials))
 	}
 	var roles []string
 	for _, a := range held {
@@ -55,7 +54,8 @@ func (c *Config) Take(p Person, siteName, role string, access []adapters.Access)
 
 // fit sets t.Access from the agreements of its role, and reports whether they cover what is asked.
 func (t *Taking) fit(c *Config, p Person, held []Agreement, asked []adapters.Access) bool {
-	only := &Config{Sites: c.Sites, Agreements: held}
+	only := *c
+	only.Agreements = held
 	for _, a := range asked {
 		g, err := only.Permit(p, verbOf(a), a.URL)
 		if err != nil {

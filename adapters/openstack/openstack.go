@@ -134,7 +134,14 @@ func (c Cloud) scoped(scoped tokens.CreateResult) (adapters.Credential, error) {
 	if err != nil {
 		return adapters.Credential{}, err
 	}
-	return adapters.Credential{Token: token.ID, Endpoint: account, Expires: token.ExpiresAt}, nil
+	credential := adapters.Credential{Token: token.ID, Endpoint: account, Expires: token.ExpiresAt}
+	var logged struct {
+		IDs []string `json:"audit_ids"`
+	}
+	if scoped.ExtractInto(&logged) == nil && len(logged.IDs) > 0 {
+		credential.AuditID = logged.IDs[0]
+	}
+	return credential, nil
 }
 
 func (c Cloud) swiftAccount(catalog *tokens.ServiceCatalog) (string, error) {

@@ -128,7 +128,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		var warn sync.Once
 		offer, err := api.Persist(ctx, func(err error) {
 			warn.Do(func() { a.Log.Warn("cannot reach the broker; will keep trying", "error", err) })
-		}, func() (api.Offer, error) { return a.broker.Poll(ctx, api.Poll{Programs: a.programs}) })
+		}, func() (api.Offer, error) { return a.broker.Poll(ctx, api.Poll{Programs: a.programs, Slots: a.Tasks}) })
 		if err != nil && ctx.Err() == nil {
 			return err
 		}

@@ -34,6 +34,8 @@ type Job struct {
 	Ended        time.Time `json:"ended,omitzero"`
 	Stopping     bool      `json:"stopping,omitempty" doc:"It has failed or been cancelled, and is cleaning up"`
 	Paused       string    `json:"paused,omitempty" doc:"What it is waiting for, with its finished work kept"`
+	Own          bool      `json:"own" doc:"The caller submitted it"`
+	Manages      bool      `json:"manages" doc:"The caller may cancel it"`
 	Work         []Work    `json:"work,omitempty" doc:"Left out of listings"`
 }
 
@@ -62,23 +64,13 @@ type Log struct {
 // MaxLog is how many bytes of an attempt's log the broker keeps.
 const MaxLog = 64 << 10
 
-// Me is who the caller is, and what agreements let them do.
-type Me struct {
-	Subject string   `json:"subject"`
-	Name    string   `json:"name"`
-	Groups  []string `json:"groups"`
-	Rights  []Right  `json:"rights"`
-}
-
-// A Right is one agreement that covers the caller.
-type Right struct {
-	Site         string         `json:"site"`
-	Cloud        string         `json:"cloud"`
-	Jurisdiction string         `json:"jurisdiction"`
-	Allow        []string       `json:"allow"`
-	Stores       []adapters.URL `json:"stores"`
-	Role         string         `json:"role,omitempty"`
-	Unfederated  bool           `json:"unfederated,omitempty" doc:"The cloud does not know who you are: the site's agent holds its credential"`
+// A Listing picks jobs, newest first.
+type Listing struct {
+	All     bool   `query:"all" doc:"Other people's too, in the projects where you have a role"`
+	Project string `query:"project" pattern:"^[a-z0-9-]{0,63}$" doc:"Only this project's, whoever submitted them"`
+	State   string `query:"state" enum:"running,succeeded,failed,cancelled"`
+	Before  string `query:"before" pattern:"^[a-z0-9]{0,32}$" doc:"The id of the last job on the page before"`
+	Limit   int    `query:"limit" default:"20" minimum:"1" maximum:"1000"`
 }
 
 // A TakeRequest asks for credentials that the caller will hold, for a whole site or for some URLs.
@@ -121,6 +113,7 @@ type Agent struct {
 // A Poll asks for a task.
 type Poll struct {
 	Programs bool `json:"programs"`
+	Slots    int  `json:"slots,omitempty" minimum:"0" maximum:"100000" doc:"How many tasks the agent runs at once"`
 }
 
 // A Lease names one attempt at a task.

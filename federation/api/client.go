@@ -49,7 +49,17 @@ func (c Client) Job(ctx context.Context, id string, wait time.Duration) (Job, er
 
 // Jobs returns the caller's newest jobs.
 func (c Client) Jobs(ctx context.Context, limit int) ([]Job, error) {
-	return get[[]Job](ctx, c, fmt.Sprintf("/jobs?limit=%d", limit))
+	return c.List(ctx, Listing{Limit: limit})
+}
+
+// List returns some of the jobs that the caller may see.
+func (c Client) List(ctx context.Context, l Listing) ([]Job, error) {
+	return get[[]Job](ctx, c, "/jobs?"+Query("all", fmt.Sprint(l.All), "project", l.Project, "state", l.State, "before", l.Before, "limit", fmt.Sprint(l.Limit)))
+}
+
+// Submission returns what the caller asked for in one of their own jobs.
+func (c Client) Submission(ctx context.Context, id string) (Submission, error) {
+	return get[Submission](ctx, c, "/jobs/"+url.PathEscape(id)+"/submission")
 }
 
 // Logs returns a job's logs.
@@ -61,9 +71,6 @@ func (c Client) Logs(ctx context.Context, id string) ([]Log, error) {
 func (c Client) Cancel(ctx context.Context, id string) (Job, error) {
 	return post[Job](ctx, c, "/jobs/"+url.PathEscape(id)+"/cancel", nil)
 }
-
-// Me returns the caller and their rights.
-func (c Client) Me(ctx context.Context) (Me, error) { return get[Me](ctx, c, "/me") }
 
 // Take returns credentials for the caller's own use.
 func (c Client) Take(ctx context.Context, r TakeRequest) (Taken, error) {

@@ -25,14 +25,15 @@ type Agent struct {
 	ID       string    `json:"id"`
 	Site     string    `json:"site"`
 	Programs bool      `json:"programs"` // it has a sandbox
-	Seen     time.Time `json:"seen"`     // when it last asked for work
+	Seen     time.Time `json:"seen"`     // when it last called
+	Slots    int       `json:"slots"`
 }
 
-const selectAgents = `SELECT id, site, programs, seen FROM agents `
+const selectAgents = `SELECT id, site, programs, seen, slots FROM agents `
 
 func scanAgent(row database.Row) (a Agent, err error) {
 	var seen int64
-	err = row.Scan(&a.ID, &a.Site, &a.Programs, &seen)
+	err = row.Scan(&a.ID, &a.Site, &a.Programs, &seen, &a.Slots)
 	a.Seen = time.UnixMilli(seen).UTC()
 	return a, err
 }
@@ -92,7 +93,7 @@ func (b *Broker) enrol(ctx context.Context, e api.Enrolment) (api.Agent, error) 
 		if err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO agents VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING`, agent.ID, agent.Site, flag(e.Programs), now()); err != nil {
+		if _, err := tx.Exec(ctx, `INSERT INTO agents (id, site, programs, enrolled, seen) VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING`, agent.ID, agent.Site, flag(e.Programs), now()); err != nil {
 			return err
 		}
 		return audit.Write(ctx, tx, audit.Event{Action: "agent.enrol", Actor: agent.ID, Target: agent.Site})

@@ -12,11 +12,14 @@ import (
 	"hansa/internal/signin"
 )
 
-// The security schemes. Each operation but enrolment has exactly one.
+// The security schemes. Each operation but enrolment and asking to join has exactly one.
 const (
 	personScheme = "person"
 	agentScheme  = "agent"
 )
+
+// forOperators marks an operation in its metadata.
+const forOperators = "operators"
 
 type callerKey struct{}
 
@@ -33,6 +36,9 @@ func (b *Broker) authenticate(web huma.API) func(huma.Context, func(huma.Context
 		}
 		_, forAgents := op.Security[0][agentScheme]
 		who, err := b.identify(ctx.Context(), ctx.Header("Authorization"), forAgents)
+		if c := b.config.Load(); err == nil && op.Metadata[forOperators] != nil && !c.Operates(who.(caller).Person) {
+			err = needAdmin(who.(caller), c.Organisation, "this")
+		}
 		if err != nil {
 			refusal := b.answer(ctx.Context(), op.OperationID, err)
 			ctx.SetHeader("WWW-Authenticate", "Bearer")
@@ -58,11 +64,17 @@ func (b *Broker) identify(ctx context.Context, header string, forAgents bool) (a
 	case claims.Service != forAgents || claims.Job != "":
 		return nil, federation.Refuse("this kind of token cannot be used here")
 	case !forAgents:
-		return caller{Person: personOf(claims), token: token}, nil
+		who := caller{Person: personOf(claims), token: token, tokenID: claims.ID}
+		if err := b.config.Load().Admit(who.Person); err != nil {
+			return nil, err
+		}
+		return who, b.meet(ctx, who.Person)
 	}
 	agent, err := scanAgent(b.db.QueryRow(ctx, selectAgents+`WHERE id = $1`, claims.Subject))
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, federation.Refuse("this agent is not enrolled; get a token with `hansa sites enrol SITE` on the server")
+	} else if ended(b.config.Load(), agent.Site) {
+		return nil, federation.Refuse("%v", cutOff(agent.Site))
 	}
 	return agent, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"hansa/federation"
 	"hansa/federation/ledger"
+	"hansa/federation/partner"
 	"hansa/internal/audit"
 	"hansa/internal/database"
 	"hansa/internal/seal"
@@ -42,6 +43,7 @@ type Broker struct {
 	http.Handler
 
 	config   atomic.Pointer[federation.Config]
+	policy   policy
 	url      string
 	db       *database.DB
 	box      *seal.Box
@@ -61,6 +63,9 @@ func Migrate(ctx context.Context, db *database.DB) error {
 	if err := ledger.Migrate(ctx, db); err != nil {
 		return err
 	}
+	if err := partner.Migrate(ctx, db); err != nil {
+		return err
+	}
 	return db.Migrate(ctx, "broker", migrations)
 }
 
@@ -70,7 +75,10 @@ func New(ctx context.Context, o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{url: o.URL, db: o.DB, box: o.Box, http: o.HTTP, log: o.Log}
-	b.config.Store(o.Config)
+	b.policy.settings = o.Config
+	if err := b.refresh(ctx); err != nil {
+		return nil, err
+	}
 	if err := b.loadKey(ctx); err != nil {
 		return nil, fmt.Errorf("load the broker's key: %w", err)
 	}
@@ -83,9 +91,13 @@ func New(ctx context.Context, o Options) (*Broker, error) {
 // PublicKey is what the token service must know the broker by.
 func (b *Broker) PublicKey() crypto.PublicKey { return b.key.Public() }
 
-// Reload swaps the configuration. Running jobs keep their plans, but each new
-// credential is checked against the new agreements.
-func (b *Broker) Reload(c *federation.Config) { b.config.Store(c) }
+// Service returns a client of the token service that proves itself with the broker's key.
+func (b *Broker) Service(id string) *signin.Service {
+	return signin.NewService(b.http, b.url, id, b.key)
+}
+
+// Policy returns the settings that are in force.
+func (b *Broker) Policy() *federation.Config { return b.config.Load() }
 
 func (b *Broker) loadKey(ctx context.Context) error {
 	const name = "the broker's client key"

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (b *Broker) owner(ctx context.Context, r *record) (federation.Person, error
 }
 
 func personOf(c signin.Claims) federation.Person {
-	return federation.Person{Subject: c.Subject, Name: c.Name, Groups: c.Groups}
+	return federation.Person{Subject: c.Subject, Name: c.Name, Provider: c.Provider, Groups: c.Groups}
 }
 
 // unredeemed deals with a grant that gave no token. A definite refusal cancels the job.
@@ -70,7 +71,7 @@ func (b *Broker) recheckOwner(ctx context.Context, id string) {
 	if err != nil {
 		return // the job is paused or cancelled
 	}
-	if err := r.order.StillAllowed(b.config.Load(), person, r.report.Plan); err != nil {
+	if err := r.stillAllowed(b.config.Load(), person); err != nil {
 		_ = b.revoked(ctx, r, err)
 		return
 	}
@@ -91,11 +92,11 @@ func (b *Broker) credential(ctx context.Context, agent Agent, req api.Credential
 	if req.Cluster {
 		access = nil
 	}
-	credential, err := b.exchange(ctx, r, task, req, access)
 	event := audit.Event{
 		Action: "credential.issue", Actor: r.account.Person, Target: req.Site, Job: task.Job,
-		Detail: map[string]string{"agent": agent.ID, "task": task.Name, "access": encode(access), "role": req.Role, "key_id": credential.KeyID},
+		Detail: map[string]string{"agent": agent.ID, "task": task.Name, "access": encode(access), "role": req.Role},
 	}
+	credential, err := b.exchange(ctx, r, task, req, access, event.Detail)
 	if req.Cluster && task.Cluster != nil {
 		event.Detail["cluster_work"] = task.Cluster.Name
 	}
@@ -108,7 +109,8 @@ func (b *Broker) credential(ctx context.Context, agent Agent, req api.Credential
 	return credential, errors.Join(b.resume(ctx, r), audit.Write(ctx, b.db, event))
 }
 
-func (b *Broker) exchange(ctx context.Context, r *record, task *job.Task, req api.CredentialRequest, access []adapters.Access) (adapters.Credential, error) {
+// exchange adds the credential's identifiers to detail.
+func (b *Broker) exchange(ctx context.Context, r *record, task *job.Task, req api.CredentialRequest, access []adapters.Access, detail map[string]string) (adapters.Credential, error) {
 	var none adapters.Credential
 	config := b.config.Load()
 	own, target := config.Site(task.Site), config.Site(req.Site)
@@ -124,11 +126,8 @@ func (b *Broker) exchange(ctx context.Context, r *record, task *job.Task, req ap
 		return none, err
 	}
 	// A job that has lost a right may still take back what it wrote.
-	if err := r.order.StillAllowed(config, person, r.report.Plan); err != nil && !task.Kind.Closing() {
+	if err := cmp.Or(r.stillAllowed(config, person), r.mayUse(config, person, task.Site)); err != nil && !task.Kind.Closing() {
 		return none, b.revoked(ctx, r, err)
-	}
-	if standing := config.Standing(person, task.Site); !standing.Known || !standing.Run && task.Kind.Computes() && task.Cluster == nil {
-		return none, b.revoked(ctx, r, federation.Refuse("%s may no longer use site %s", person.Name, task.Site))
 	}
 	id, err := b.identity(ctx, r.grant, person, federation.Taking{Site: target, Role: req.Role, Access: access})
 	if err != nil {
@@ -145,5 +144,6 @@ func (b *Broker) exchange(ctx context.Context, r *record, task *job.Task, req ap
 	} else if err != nil {
 		return none, b.pause(ctx, r, fmt.Sprintf("cannot reach the cloud of site %s", target.Name), err)
 	}
+	identifiers(detail, target, id, credential)
 	return credential, nil
 }

@@ -1,11 +1,17 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"encoding/json"
+	"errors"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
+	"hansa/adapters"
 	"hansa/federation"
 	"hansa/federation/api"
 	"hansa/federation/job"
@@ -13,15 +19,19 @@ import (
 	"hansa/internal/database"
 )
 
-const selectJobs = `SELECT report, owner_name, organisation, project, plan_only, created, ended, verdict, paused FROM jobs `
+const selectJobs = `SELECT report, owner, owner_name, organisation, project, plan_only, created, ended, verdict, paused FROM jobs `
 
-func scanJob(row database.Row) (api.Job, error) {
+// scanJob reads a job as someone sees it.
+func scanJob(c *federation.Config, who caller, row database.Row) (api.Job, error) {
 	var j api.Job
+	var owner string
 	var report, verdict []byte
 	var created, ended int64
-	if err := row.Scan(&report, &j.Owner, &j.Organisation, &j.Project, &j.PlanOnly, &created, &ended, &verdict, &j.Paused); err != nil {
+	if err := row.Scan(&report, &owner, &j.Owner, &j.Organisation, &j.Project, &j.PlanOnly, &created, &ended, &verdict, &j.Paused); err != nil {
 		return j, err
 	}
+	j.Own = owner == who.Subject
+	j.Manages = j.Own || c.Role(who.Person, j.Organisation, j.Project) == federation.Admin
 	j.Created = time.UnixMilli(created).UTC()
 	if ended != 0 {
 		j.Ended, j.Paused = time.UnixMilli(ended).UTC(), ""
@@ -35,25 +45,108 @@ func scanJob(row database.Row) (api.Job, error) {
 	return j, json.Unmarshal(report, &j.Report)
 }
 
-func (b *Broker) listJobs(ctx context.Context, who caller, limit int) ([]api.Job, error) {
-	return database.All(ctx, b.db, scanJob, selectJobs+`WHERE owner = $1 AND plan_only = 0 ORDER BY created DESC LIMIT $2`, who.Subject, limit)
+// listJobs asks each index that the caller's roles open for its newest, and reads only the jobs that make the page.
+func (b *Broker) listJobs(ctx context.Context, who caller, l api.Listing) ([]api.Job, error) {
+	type place struct {
+		created int64
+		id      string
+	}
+	c, last := b.config.Load(), place{created: math.MaxInt64}
+	if l.Before != "" {
+		j, err := b.findJob(ctx, who, l.Before)
+		if err != nil {
+			return nil, err
+		}
+		last = place{j.Created.UnixMilli(), j.ID}
+	}
+	var places []place
+	newest := func(condition string, args ...any) error {
+		some, err := database.All(ctx, b.db, func(row database.Row) (p place, err error) {
+			err = row.Scan(&p.created, &p.id)
+			return p, err
+		}, `SELECT created, id FROM jobs WHERE plan_only = 0 AND `+condition+` AND (created, id) < ($1, $2) AND $3 IN ('', state)
+			ORDER BY created DESC, id DESC LIMIT $4`, append([]any{last.created, last.id, l.State, l.Limit}, args...)...)
+		places = append(places, some...)
+		return err
+	}
+	err := newest(`owner = $5 AND $6 IN ('', project)`, who.Subject, l.Project)
+	for _, s := range c.ScopesOf(who.Person) {
+		switch project := cmp.Or(s.Project, l.Project); {
+		case l.All && project == "":
+			err = errors.Join(err, newest(`organisation = $5`, s.Organisation))
+		case l.All && l.Project == "" || l.Project != "" && project == l.Project:
+			err = errors.Join(err, newest(`organisation = $5 AND project = $6`, s.Organisation, project))
+		}
+	}
+	slices.SortFunc(places, func(a, b place) int { return cmp.Or(cmp.Compare(b.created, a.created), cmp.Compare(b.id, a.id)) })
+	places = slices.Compact(places)
+	jobs := make([]api.Job, min(len(places), l.Limit))
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		jobs[i], err = b.findJob(ctx, who, places[i].id)
+	}
+	return jobs, err
 }
 
-// ownJob answers alike for a job that does not exist and for someone else's.
-func (b *Broker) ownJob(ctx context.Context, who caller, id string) (api.Job, error) {
-	jobs, err := database.All(ctx, b.db, scanJob, selectJobs+`WHERE id = $1 AND owner = $2`, id, who.Subject)
+// findJob answers alike for a job that does not exist and for one that the caller may not see.
+func (b *Broker) findJob(ctx context.Context, who caller, id string) (api.Job, error) {
+	c := b.config.Load()
+	j, err := scanJob(c, who, b.db.QueryRow(ctx, selectJobs+`WHERE id = $1`, id))
+	if errors.Is(err, sql.ErrNoRows) || err == nil && !j.Own && c.Role(who.Person, j.Organisation, j.Project) < federation.Viewer {
+		return api.Job{}, problemf(errNotFound, "there is no job %s in your projects; `hansa jobs list --all` shows them", id)
+	}
+	if err == nil && !j.Own && c.OrganisationOf(who.Person) != c.Organisation && (j.Error != "" || len(j.Counters) > 0) && b.mayQuote(ctx, who, id) != nil {
+		j.Error, j.Counters = "", nil
+	}
+	return j, err
+}
+
+// mayQuote keeps what programs have said, which counts as raw data, from the people of an organisation that may not hold that.
+func (b *Broker) mayQuote(ctx context.Context, who caller, id string) error {
+	r, err := b.load(ctx, id)
 	if err != nil {
-		return api.Job{}, err
+		return err
 	}
-	if len(jobs) == 0 {
-		return api.Job{}, problemf(errNotFound, "you have no job %s; `hansa jobs list` shows yours", id)
+	c := b.config.Load()
+	organisation := c.OrganisationOf(who.Person)
+	if organisation == c.Organisation || r.account.Person == who.Subject {
+		return nil // the server has nothing that its own organisation may not hold
 	}
-	return jobs[0], nil
+	urls := []adapters.URL{}
+	for _, source := range r.order.Sources {
+		urls = append(urls, source.Inputs[0].URL)
+	}
+	for _, f := range r.order.Files {
+		if f.InStore() {
+			urls = append(urls, f.URL)
+		}
+	}
+	if i := slices.IndexFunc(urls, func(u adapters.URL) bool { return !c.Shares(u, organisation) }); i >= 0 {
+		return federation.Refuse("a job's logs can quote its data, and the store of %s does not name %s under export.organisations", urls[i], organisation)
+	}
+	return nil
+}
+
+// submission is for the owner alone, since a job's settings can hold their secrets.
+func (b *Broker) submission(ctx context.Context, who caller, id string) (api.Submission, error) {
+	if j, err := b.findJob(ctx, who, id); err != nil {
+		return api.Submission{}, err
+	} else if !j.Own {
+		return api.Submission{}, federation.Refuse("only %s, who submitted job %s, may see its settings", j.Owner, id)
+	}
+	r, err := b.load(ctx, id)
+	if err != nil {
+		return api.Submission{}, err
+	}
+	s := api.Submission{Spec: r.order.Spec, PlanOnly: r.order.PlanOnly}
+	for _, f := range r.order.Files {
+		s.Files = append(s.Files, f.File)
+	}
+	return s, nil
 }
 
 func (b *Broker) showJob(ctx context.Context, who caller, id string, wait time.Duration) (j api.Job, err error) {
 	err = b.bell.await(ctx, jobEnd(id), wait, func() (done bool, err error) {
-		j, err = b.ownJob(ctx, who, id)
+		j, err = b.findJob(ctx, who, id)
 		return j.State != job.Running, err
 	})
 	if err != nil {
@@ -69,7 +162,10 @@ func (b *Broker) showJob(ctx context.Context, who caller, id string, wait time.D
 }
 
 func (b *Broker) jobLogs(ctx context.Context, who caller, id string) ([]api.Log, error) {
-	if _, err := b.ownJob(ctx, who, id); err != nil {
+	if _, err := b.findJob(ctx, who, id); err != nil {
+		return nil, err
+	}
+	if err := b.mayQuote(ctx, who, id); err != nil {
 		return nil, err
 	}
 	return database.All(ctx, b.db, func(row database.Row) (l api.Log, err error) {
@@ -81,8 +177,17 @@ func (b *Broker) jobLogs(ctx context.Context, who caller, id string) ([]api.Log,
 		WHERE l.job = $1 ORDER BY t.created, l.task, l.attempt`, id)
 }
 
+// manageJob is findJob for someone who means to change the job.
+func (b *Broker) manageJob(ctx context.Context, who caller, id string) (api.Job, error) {
+	j, err := b.findJob(ctx, who, id)
+	if err == nil && !j.Manages {
+		err = federation.Refuse("job %s is %s's, and changing it needs the role admin in project %s", id, j.Owner, j.Project)
+	}
+	return j, err
+}
+
 func (b *Broker) cancelJob(ctx context.Context, who caller, id string) (api.Job, error) {
-	if _, err := b.ownJob(ctx, who, id); err != nil {
+	if _, err := b.manageJob(ctx, who, id); err != nil {
 		return api.Job{}, err
 	}
 	verdict, err := b.decide(ctx, id, job.Verdict{State: job.Cancelled, Reason: who.Name + " asked for that"})
@@ -96,16 +201,4 @@ func (b *Broker) cancelJob(ctx context.Context, who caller, id string) (api.Job,
 		return api.Job{}, err
 	}
 	return b.showJob(ctx, who, id, 0)
-}
-
-func describePerson(c *federation.Config, p federation.Person) api.Me {
-	me := api.Me{Subject: p.Subject, Name: p.Name, Groups: p.Groups, Rights: []api.Right{}}
-	for _, a := range c.AgreementsOf(p) {
-		site := c.Site(a.Site)
-		me.Rights = append(me.Rights, api.Right{
-			Site: a.Site, Cloud: site.Cloud, Jurisdiction: site.Jurisdiction, Allow: a.Allow, Stores: c.StoresOf(a), Role: a.Role,
-			Unfederated: site.Unfederated,
-		})
-	}
-	return me
 }

@@ -37,7 +37,7 @@ func TestAJobIsRunChargedAndAudited(t *testing.T) {
 			h.Errorf("the ledger has $%g and %d bytes for %+v", usd, moved, j.Report)
 		}
 		h.wantRows([]string{"home default home"}, `SELECT DISTINCT organisation || ' ' || project || ' ' || provider FROM ledger`)
-		h.wantRows([]string{"credential.issue", "job.end", "job.submit"}, `SELECT DISTINCT action FROM audit WHERE job = $1 ORDER BY action`, j.ID)
+		h.wantRows([]string{"credential.issue", "data.move", "data.read", "data.write", "job.end", "job.submit"}, `SELECT DISTINCT action FROM audit WHERE job = $1 ORDER BY action`, j.ID)
 		h.eventually("the grant given up", func() bool {
 			return h.db.QueryRow(h.Context(), `SELECT 1 FROM jobs WHERE sealed_grant IS NULL`).Scan(new(int)) == nil
 		})
@@ -140,7 +140,7 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 			for method, operation := range methods {
 				want := map[*http.Client]int{h.http: 401, h.client("nonsense").HTTP: 401}
 				switch {
-				case path == api.Prefix+"/agent/enrol":
+				case len(operation.Security) == 0:
 					continue
 				case strings.Contains(fmt.Sprint(operation.Security), "agent"):
 					want[owner.HTTP] = 403

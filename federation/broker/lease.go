@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"hansa/adapters"
@@ -47,6 +49,9 @@ func (b *Broker) leased(ctx context.Context, agent Agent, l api.Lease) (*job.Tas
 }
 
 func (b *Broker) beat(ctx context.Context, agent Agent, beat api.Beat) (pulse api.Pulse, err error) {
+	if err := b.touch(ctx, agent); err != nil {
+		return pulse, err
+	}
 	var active int64
 	err = b.db.Tx(ctx, func(tx *database.Tx) error {
 		err := tx.QueryRow(ctx, `UPDATE tasks SET due = $5, active = CASE WHEN activity = $6 THEN active ELSE $7 END, activity = $6, status = $9,
@@ -98,8 +103,15 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 		return err
 	}
 	o.Result.Attempt = o.Lease.Attempt
+	// An agent cannot run up charges at sites that its task has nothing to do with.
+	for _, bytes := range []map[string]int64{o.Result.Sent, o.Result.Received} {
+		maps.DeleteFunc(bytes, func(site string, _ int64) bool {
+			return !slices.ContainsFunc(task.Accesses(o.Lease.Attempt), func(a job.Access) bool { return a.Site == site })
+		})
+	}
+	charges := r.order.Charges(task, *o.Result)
 	defer b.bell.ring(taskEnd(task.Job, task.Name))
-	return b.db.Tx(ctx, func(tx *database.Tx) error {
+	return b.withJob(ctx, task.Job, func(tx *database.Tx) error {
 		err := tx.QueryRow(ctx, `UPDATE tasks SET state = 'done', outcome = $5, bytes_done = size WHERE`+held+`RETURNING 1`,
 			heldBy(agent.ID, o.Lease, encode(o.Result))...).Scan(new(int))
 		if err != nil {
@@ -108,7 +120,10 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 		if err := keepLog(ctx, tx, o.Lease, o.Log, nil); err != nil {
 			return err
 		}
-		return ledger.Write(ctx, tx, r.account, r.order.Charges(task, *o.Result))
+		if err := noteMoves(ctx, tx, r.account, task, charges); err != nil {
+			return err
+		}
+		return ledger.Write(ctx, tx, r.account, charges)
 	})
 }
 

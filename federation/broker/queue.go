@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"hansa/adapters/clouds"
 	"hansa/federation/api"
 	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/database"
 )
 
@@ -19,10 +21,16 @@ const (
 	cleanExpiry = 24 * time.Hour
 )
 
+// overQuota is the cause of a job that a lease's quota, or a project's or organisation's budget, had no room for.
+const overQuota job.Cause = "over-quota"
+
 var stopped = &job.Failure{Message: "the job was stopped"}
 
 // queue is the table of tasks, as a job.Dispatcher.
-type queue struct{ *Broker }
+type queue struct {
+	*Broker
+	order *job.Order
+}
 
 func (q queue) Do(ctx context.Context, t job.Task) (result job.Result, err error) {
 	err = q.bell.await(ctx, taskEnd(t.Job, t.Name), -1, func() (bool, error) {
@@ -56,25 +64,49 @@ func (q queue) add(ctx context.Context, t *job.Task) error {
 	defer q.bell.ring(siteWork(t.Site))
 	return q.withJob(ctx, t.Job, func(tx *database.Tx) error {
 		var verdict string
-		if err := tx.QueryRow(ctx, `SELECT verdict FROM jobs WHERE id = $1`, t.Job).Scan(&verdict); err != nil {
+		var leases []byte
+		a := ledger.Account{Job: t.Job}
+		err := tx.QueryRow(ctx, `SELECT verdict, organisation, project, leases FROM jobs WHERE id = $1`, t.Job).Scan(&verdict, &a.Organisation, &a.Project, &leases)
+		if err = cmp.Or(err, json.Unmarshal(leases, &a.Leases)); err != nil {
 			return err
 		}
-		if verdict != "" && !t.Kind.Closing() {
+		c, project, lease := q.config.Load(), a.Organisation+"/"+a.Project, a.Leases[t.Site]
+		switch {
+		case verdict != "" && !t.Kind.Closing():
 			return stopped
+		case c.Cut(t.Site):
+			return cutOff(t.Site)
+		case t.Kind.Closing():
+			lease = "" // cleaning up waits for no share
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO tasks (job, name, site, kind, closing, size, created, due, task)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8) ON CONFLICT DO NOTHING`,
-			t.Job, t.Name, t.Site, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), encode(t))
-		return err
+		added, err := database.Changed(ctx, tx, `INSERT INTO tasks (job, name, site, project, lease, kind, closing, size, created, due, task)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10) ON CONFLICT DO NOTHING`,
+			t.Job, t.Name, t.Site, project, lease, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), encode(t))
+		if err != nil || !added {
+			return err
+		}
+		if _, err := tx.Exec(ctx, `INSERT INTO queues VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING`, t.Site, project, lease); err != nil {
+			return err
+		}
+		return asFailure(ledger.Hold(ctx, tx, c, a, q.order.Charges(t, job.Result{})))
 	})
 }
 
-// poll leases the oldest ready task at the agent's site, waiting a while for one.
+// asFailure makes a budget or quota that has run out the end of the job.
+func asFailure(err error) error {
+	if errors.As(err, new(*ledger.Exceeded)) {
+		return &job.Failure{Message: err.Error(), Cause: overQuota}
+	}
+	return err
+}
+
+// poll leases the next ready task at the agent's site, waiting a while for one.
 func (b *Broker) poll(ctx context.Context, agent Agent, p api.Poll) (offer api.Offer, err error) {
-	if p.Programs != agent.Programs || time.Since(agent.Seen) > pollPatience/2 {
-		if _, err := b.db.Exec(ctx, `UPDATE agents SET programs = $1, seen = $2 WHERE id = $3`, flag(p.Programs), now(), agent.ID); err != nil {
-			return offer, err
-		}
+	if slots := max(p.Slots, 1); p.Programs != agent.Programs || slots != agent.Slots {
+		_, err = b.db.Exec(ctx, `UPDATE agents SET programs = $1, slots = $2 WHERE id = $3`, flag(p.Programs), slots, agent.ID)
+	}
+	if err = cmp.Or(err, b.touch(ctx, agent)); err != nil {
+		return offer, err
 	}
 	err = b.bell.await(ctx, siteWork(agent.Site), pollPatience, func() (done bool, err error) {
 		offer.Assignment, err = b.take(ctx, agent)
@@ -84,36 +116,18 @@ func (b *Broker) poll(ctx context.Context, agent Agent, p api.Poll) (offer api.O
 }
 
 func (b *Broker) take(ctx context.Context, agent Agent) (*api.Assignment, error) {
-	for {
-		var l api.Lease
-		err := b.db.QueryRow(ctx, `SELECT job, name FROM tasks WHERE site = $1 AND state = 'queued' AND due <= $2
-			AND EXISTS (SELECT 1 FROM agents WHERE id = $3) ORDER BY created LIMIT 1`, agent.Site, now(), agent.ID).Scan(&l.Job, &l.Task)
-		if errors.Is(err, sql.ErrNoRows) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		var task []byte
-		err = b.db.QueryRow(ctx, `UPDATE tasks SET state = 'running', attempt = attempt + 1, agent = $1, due = $2, active = $3, activity = 0
-			WHERE job = $4 AND name = $5 AND state = 'queued' RETURNING attempt, task`,
-			agent.ID, now()+b.lease().Milliseconds(), now(), l.Job, l.Task).Scan(&l.Attempt, &task)
-		if errors.Is(err, sql.ErrNoRows) {
-			continue // another agent was quicker
-		} else if err != nil {
-			return nil, err
-		}
-		a := &api.Assignment{Lease: l, Sites: map[string]clouds.Config{}, BeatMillis: min(b.lease()/5, 500*time.Millisecond).Milliseconds()}
-		if err := json.Unmarshal(task, &a.Task); err != nil {
-			return nil, err
-		}
-		for _, access := range a.Task.Accesses(l.Attempt) {
-			if site := b.config.Load().Site(access.Site); site != nil {
-				a.Sites[site.Name] = site.Config
-				if site.Name == agent.Site && site.Engine != nil && a.Task.Cluster != nil {
-					a.Engine = &site.Engine.Config
-				}
+	a, err := b.claim(ctx, agent)
+	if a == nil {
+		return nil, err
+	}
+	a.Sites, a.BeatMillis = map[string]clouds.Config{}, min(b.lease()/5, 500*time.Millisecond).Milliseconds()
+	for _, access := range a.Task.Accesses(a.Lease.Attempt) {
+		if site := b.config.Load().Site(access.Site); site != nil {
+			a.Sites[site.Name] = site.Config
+			if site.Name == agent.Site && site.Engine != nil && a.Task.Cluster != nil {
+				a.Engine = &site.Engine.Config
 			}
 		}
-		return a, nil
 	}
+	return a, nil
 }

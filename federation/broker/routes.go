@@ -64,10 +64,8 @@ func (b *Broker) routes() http.Handler {
 	r := router{b, humago.New(mux, description())}
 	r.web.UseMiddleware(b.authenticate(r.web))
 
-	handle(r, personScheme, operation(http.MethodGet, "/me", "show-me", "Who you are and what you may do"),
-		func(ctx context.Context, _ *struct{}) (api.Me, error) {
-			return describePerson(b.config.Load(), personIn(ctx).Person), nil
-		})
+	r.accountRoutes()
+	r.operatorRoutes()
 	handle(r, personScheme, operation(http.MethodPost, "/credentials", "take-credentials", "A site's credentials, for your own tools"),
 		func(ctx context.Context, in *body[api.TakeRequest]) (api.Taken, error) {
 			return during(ctx, b, personIn(ctx), func(v *visit) (api.Taken, error) { return v.handOut(ctx, in.Body) })
@@ -77,9 +75,7 @@ func (b *Broker) routes() http.Handler {
 			return during(ctx, b, personIn(ctx), func(v *visit) ([]api.Door, error) { return v.doors(ctx) })
 		})
 	handle(r, personScheme, operation(http.MethodPost, "/sites/{site}/check", "check-site", "Try a site as you, and say why it refuses"),
-		func(ctx context.Context, in *struct {
-			Site string `path:"site" maxLength:"63"`
-		}) ([]api.Finding, error) {
+		func(ctx context.Context, in *sitePath) ([]api.Finding, error) {
 			return during(ctx, b, personIn(ctx), func(v *visit) ([]api.Finding, error) { return v.examine(ctx, in.Site) })
 		})
 	handle(r, personScheme, operation(http.MethodPost, "/jobs", submitOperation, "Start a job, or only plan it"),
@@ -91,7 +87,7 @@ func (b *Broker) routes() http.Handler {
 			if err != nil {
 				return api.Job{}, err
 			}
-			return b.ownJob(ctx, personIn(ctx), id)
+			return b.findJob(ctx, personIn(ctx), id)
 		})
 	handle(r, personScheme, operation(http.MethodPost, "/uploads", "start-upload", "Announce a file for your jobs, and learn how much of it to send"),
 		func(ctx context.Context, in *body[api.Upload]) (api.Received, error) {
@@ -105,11 +101,13 @@ func (b *Broker) routes() http.Handler {
 		}) (api.Received, error) {
 			return b.addChunk(ctx, personIn(ctx), in.SHA256, in.Offset, in.RawBody)
 		})
-	handle(r, personScheme, operation(http.MethodGet, "/jobs", "list-jobs", "Your jobs, newest first"),
-		func(ctx context.Context, in *struct {
-			Limit int `query:"limit" default:"20" minimum:"1" maximum:"1000"`
-		}) ([]api.Job, error) {
-			return b.listJobs(ctx, personIn(ctx), in.Limit)
+	handle(r, personScheme, operation(http.MethodGet, "/jobs", "list-jobs", "Your jobs, or your projects', newest first"),
+		func(ctx context.Context, in *api.Listing) ([]api.Job, error) {
+			return b.listJobs(ctx, personIn(ctx), *in)
+		})
+	handle(r, personScheme, operation(http.MethodGet, "/jobs/{id}/submission", "show-submission", "What you asked for in a job, to submit it again"),
+		func(ctx context.Context, in *JobPath) (api.Submission, error) {
+			return b.submission(ctx, personIn(ctx), in.ID)
 		})
 	handle(r, personScheme, operation(http.MethodGet, "/jobs/{id}", "show-job", "A job and its progress"),
 		func(ctx context.Context, in *struct {

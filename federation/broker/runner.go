@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/placement"
 )
 
 // ownerCheck is how often a running job makes sure that its owner still may run it.
@@ -20,6 +22,10 @@ func (b *Broker) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	workers.Go(func() { b.watchLeases(ctx) })
+	workers.Go(func() { b.watchPolicy(ctx) })
+	workers.Go(func() {
+		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
+	})
 	workers.Go(func() { every(ctx, time.Hour, func() { b.report(ctx, "remove old uploads", b.expireUploads(ctx)) }) })
 	var running sync.Map
 	_ = b.bell.await(ctx, anyJob, -1, func() (bool, error) {
@@ -56,9 +62,9 @@ func grantLabel(id string) string { return "the grant of job " + id }
 
 func (b *Broker) load(ctx context.Context, id string) (*record, error) {
 	r := &record{account: ledger.Account{Job: id}}
-	var order, report, sealed []byte
-	err := b.db.QueryRow(ctx, `SELECT job_order, report, sealed_grant, owner, organisation, project FROM jobs WHERE id = $1`, id).
-		Scan(&order, &report, &sealed, &r.account.Person, &r.account.Organisation, &r.account.Project)
+	var order, report, sealed, leases []byte
+	err := b.db.QueryRow(ctx, `SELECT job_order, report, sealed_grant, owner, organisation, project, leases FROM jobs WHERE id = $1`, id).
+		Scan(&order, &report, &sealed, &r.account.Person, &r.account.Organisation, &r.account.Project, &leases)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +75,7 @@ func (b *Broker) load(ctx context.Context, id string) (*record, error) {
 		}
 		r.grant = string(grant)
 	}
-	if err := json.Unmarshal(order, &r.order); err != nil {
+	if err := errors.Join(json.Unmarshal(order, &r.order), json.Unmarshal(leases, &r.account.Leases)); err != nil {
 		return nil, err
 	}
 	return r, json.Unmarshal(report, &r.report)
@@ -84,8 +90,8 @@ func (b *Broker) runJob(ctx context.Context, id string) error {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer stop()
-	watcher.Go(func() { every(ctx, ownerCheck, func() { b.recheckOwner(ctx, id) }) })
-	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{b}, journal{b, r.account}); err != nil {
+	watcher.Go(func() { b.watchOwner(ctx, id) })
+	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{b, &r.order}, journal{b, r.account, &r.order}); err != nil {
 		return err
 	}
 	if err := b.tokens.Revoke(ctx, r.grant); err != nil {
@@ -115,6 +121,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 type journal struct {
 	*Broker
 	account ledger.Account
+	order   *job.Order
 }
 
 func (j journal) Note(ctx context.Context, report job.Report) error {
@@ -123,9 +130,21 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 		ended = now()
 		defer j.bell.ring(jobEnd(report.ID))
 	}
-	return j.db.Tx(ctx, func(tx *database.Tx) error {
-		changed, err := database.Changed(ctx, tx, `UPDATE jobs SET report = $1, ended = $2 WHERE id = $3 AND ended = 0`, encode(report), ended, report.ID)
-		if err != nil || !changed || ended == 0 {
+	return j.withJob(ctx, report.ID, func(tx *database.Tx) error {
+		changed, err := database.Changed(ctx, tx, `UPDATE jobs SET report = $1, ended = $2, state = $3 WHERE id = $4 AND ended = 0`,
+			encode(report), ended, string(report.State), report.ID)
+		var saved float64
+		switch {
+		case err != nil || !changed:
+			return err
+		case ended == 0 && report.Plan != nil:
+			return asFailure(ledger.HoldEstimate(ctx, tx, j.config.Load(), j.account, estimate(report.Plan)))
+		case ended == 0:
+			return nil
+		case report.State == job.Succeeded && report.Plan != nil && report.Plan.NaiveCostUSD > 0 && !j.order.PlanOnly:
+			saved = report.Plan.NaiveCostUSD - report.CostUSD
+		}
+		if err := ledger.Close(ctx, tx, time.Now(), j.account, saved); err != nil {
 			return err
 		}
 		return audit.Write(ctx, tx, audit.Event{
@@ -133,6 +152,11 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 			Detail: map[string]string{"state": string(report.State)},
 		})
 	})
+}
+
+// estimate returns what a plan expects to use at each site.
+func estimate(plan *placement.Plan) map[string]ledger.Use {
+	return map[string]ledger.Use{"": {USD: plan.CostUSD}}
 }
 
 func (j journal) Decide(ctx context.Context, verdict job.Verdict) (job.Verdict, error) {

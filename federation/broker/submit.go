@@ -11,6 +11,7 @@ import (
 	"hansa/federation"
 	"hansa/federation/api"
 	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
 )
@@ -24,7 +25,7 @@ const submissions = "submissions"
 // A caller is a person, and the token that they came with.
 type caller struct {
 	federation.Person
-	token string
+	token, tokenID string
 }
 
 func encode(v any) string {
@@ -41,7 +42,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 	if id, err := findSubmitted(ctx, b.db, who, key, hash); id != "" || err != nil {
 		return id, err
 	}
-	order, project, err := b.authorise(ctx, who.Person, s)
+	order, account, err := b.authorise(ctx, who.Person, s)
 	if refusal, ok := errors.AsType[*federation.Refusal](err); ok {
 		return "", errors.Join(err, audit.Write(ctx, b.db, audit.Event{
 			Action: "job.submit", Refused: true, Actor: who.Subject, Detail: map[string]string{"reason": refusal.Reason},
@@ -66,9 +67,9 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 		}
 		id = order.ID
 		if _, err := tx.Exec(ctx, `INSERT INTO jobs (id, owner, owner_name, organisation, project, request_key, request_hash,
-			plan_only, output, job_order, report, sealed_grant, created) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
-			id, who.Subject, who.Name, project.Organisation, project.Name, key, hash, flag(s.PlanOnly),
-			order.Output.URL.Folder().String(), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now()); err != nil {
+			plan_only, output, job_order, report, sealed_grant, created, leases) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+			id, who.Subject, who.Name, account.Organisation, account.Project, key, hash, flag(s.PlanOnly),
+			order.Output.URL.Folder().String(), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
 			return err
 		}
 		if err := holdUploads(ctx, tx, who, order); err != nil {
@@ -76,7 +77,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 		}
 		return audit.Write(ctx, tx, audit.Event{
 			Action: "job.submit", Actor: who.Subject, Target: order.Output.URL.String(), Job: id,
-			Detail: map[string]string{"project": project.Name, "programs": order.Digest},
+			Detail: map[string]string{"project": account.Project, "programs": order.Digest, "jti": who.tokenID},
 		})
 	})
 	if id != order.ID {
@@ -86,24 +87,43 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 	return id, err
 }
 
-func (b *Broker) authorise(ctx context.Context, p federation.Person, s api.Submission) (*job.Order, federation.Project, error) {
+func (b *Broker) authorise(ctx context.Context, p federation.Person, s api.Submission) (*job.Order, ledger.Account, error) {
 	config := b.config.Load()
 	project, err := config.Project(p, s.Spec.Project)
+	account := ledger.Account{Person: p.Subject, Organisation: project.Organisation, Project: project.Name, Leases: map[string]string{}}
 	if err != nil {
-		return nil, project, err
+		return nil, account, err
 	}
+	for _, meter := range []ledger.Meter{{Organisation: project.Organisation}, {Organisation: project.Organisation, Project: project.Name}} {
+		if err := meter.Room(ctx, b.db, config, ledger.Use{}); errors.As(err, new(*ledger.Exceeded)) {
+			return nil, account, federation.Refuse("%v", err)
+		} else if err != nil {
+			return nil, account, err
+		}
+	}
+	agents, err := b.conditions(ctx, config, p)
+	if err != nil {
+		return nil, account, err
+	}
+	for _, site := range config.Sites {
+		if lease := config.LeaseOf(p, site.Name); lease != nil {
+			account.Leases[site.Name] = lease.Name
+		}
+	}
+	order, err := job.Authorise(config.Priced(p), agents, p, job.Request(s))
+	return order, account, err
+}
+
+// conditions returns what each site that has agents offers a person now.
+func (b *Broker) conditions(ctx context.Context, c *federation.Config, p federation.Person) (map[string]job.Agent, error) {
 	enrolled, err := Agents(ctx, b.db)
-	if err != nil {
-		return nil, project, err
-	}
 	agents := map[string]job.Agent{}
 	for _, a := range enrolled {
 		// Any of a site's agents may get any of its tasks.
 		others, seen := agents[a.Site]
 		agents[a.Site] = job.Agent{Programs: a.Programs && (others.Programs || !seen)}
 	}
-	order, err := job.Authorise(config, agents, p, job.Request(s))
-	return order, project, err
+	return agents, err
 }
 
 func findSubmitted(ctx context.Context, q database.Querier, who caller, key, hash string) (string, error) {

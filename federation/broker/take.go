@@ -12,6 +12,7 @@ import (
 	"hansa/federation/api"
 	"hansa/federation/job"
 	"hansa/internal/audit"
+	"hansa/internal/database"
 	"hansa/internal/samltoken"
 	"hansa/internal/signin"
 )
@@ -104,23 +105,25 @@ func (v *visit) doors(ctx context.Context) ([]api.Door, error) {
 
 // handOut gives a person a site's credentials. None leaves without its line in the audit trail.
 func (v *visit) handOut(ctx context.Context, req api.TakeRequest) (api.Taken, error) {
-	taken, err := v.obtain(ctx, req)
-	event := audit.Event{
-		Action: "credential.take", Actor: v.person.Subject, Target: taken.Site,
-		Detail: map[string]string{"name": v.person.Name, "access": encode(taken.Access), "role": taken.Role, "key_id": taken.Credential.KeyID},
-	}
-	if taken.Role != "" && !taken.Cloud.SAML() {
-		event.Detail["session"] = aws.SessionName(v.person.Name)
-	}
+	event := audit.Event{Action: "credential.take", Actor: v.person.Subject, Target: req.Site, Detail: map[string]string{"name": v.person.Name}}
+	taken, err := v.obtain(ctx, req, event.Detail)
 	if refusal, ok := errors.AsType[*federation.Refusal](err); ok {
-		event.Refused, event.Target, event.Detail = true, req.Site, map[string]string{"reason": refusal.Reason}
+		event.Refused, event.Detail["reason"] = true, refusal.Reason
+		return api.Taken{}, errors.Join(err, audit.Write(ctx, v.db, event))
 	} else if err != nil {
 		return api.Taken{}, err
 	}
-	return taken, errors.Join(err, audit.Write(ctx, v.db, event))
+	event.Target, event.Detail["access"], event.Detail["role"] = taken.Site, encode(taken.Access), taken.Role
+	return taken, v.db.Tx(ctx, func(tx *database.Tx) error {
+		if err := audit.Write(ctx, tx, event); err != nil {
+			return err
+		}
+		return noteTaken(ctx, tx, &v.policy, event, taken)
+	})
 }
 
-func (v *visit) obtain(ctx context.Context, req api.TakeRequest) (taken api.Taken, err error) {
+// obtain adds the credential's identifiers to detail.
+func (v *visit) obtain(ctx context.Context, req api.TakeRequest, detail map[string]string) (taken api.Taken, err error) {
 	if len(req.Access) == 0 {
 		if err := v.addRoles(ctx, req.Site); err != nil {
 			return taken, err
@@ -145,6 +148,7 @@ func (v *visit) obtain(ctx context.Context, req api.TakeRequest) (taken api.Take
 	default:
 		taken.Credential, err = t.Site.ExchangeWhole(ctx, v.http, id)
 	}
+	identifiers(detail, t.Site, id, taken.Credential)
 	if refusal := cloudRefusal(t.Site, v.person, err); refusal != nil || err == nil {
 		return taken, refusal
 	}

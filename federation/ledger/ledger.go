@@ -1,4 +1,5 @@
-// Package ledger records the bytes and money that each job used.
+// Package ledger records the bytes and money that each job used, keeps jobs within
+// budgets and quotas, and draws up statements. Months and days are in UTC.
 package ledger
 
 import (
@@ -14,7 +15,10 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
-// Migrate creates or updates the ledger's table.
+// MonthFormat is how a month is written.
+const MonthFormat = "2006-01"
+
+// Migrate creates or updates the ledger's tables.
 func Migrate(ctx context.Context, db *database.DB) error {
 	return db.Migrate(ctx, "ledger", migrations)
 }
@@ -22,16 +26,74 @@ func Migrate(ctx context.Context, db *database.DB) error {
 // An Account is who pays for a job.
 type Account struct {
 	Job, Person, Organisation, Project string
+	// Leases names the lease that the job runs under at each site that has one.
+	Leases map[string]string
 }
 
+// lock orders all that changes the sums. Jobs of different projects share meters, so
+// finer locks would need an order of their own. Take any other lock before this one.
+func lock(ctx context.Context, tx *database.Tx) error { return tx.Lock(ctx, "ledger") }
+
 // Write records charges. One that is already there is left alone.
-func Write(ctx context.Context, q database.Querier, a Account, charges []job.Charge) error {
-	for _, c := range charges {
-		_, err := q.Exec(ctx, `INSERT INTO ledger VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING`,
-			a.Job, c.Key, time.Now().UnixMilli(), a.Person, a.Organisation, a.Project, c.Provider, c.Site, c.To, c.Kind, c.Bytes, c.USD)
-		if err != nil {
-			return fmt.Errorf("write the ledger: %w", err)
-		}
+func Write(ctx context.Context, tx *database.Tx, a Account, charges []job.Charge) error {
+	return WriteAt(ctx, tx, time.Now(), a, charges)
+}
+
+// WriteAt is Write for charges of another time.
+func WriteAt(ctx context.Context, tx *database.Tx, at time.Time, a Account, charges []job.Charge) error {
+	if len(charges) == 0 {
+		return nil
+	}
+	err := lock(ctx, tx)
+	for i := 0; i < len(charges) && err == nil; i++ {
+		err = write(ctx, tx, at.UTC(), a, charges[i])
+	}
+	if err != nil {
+		return fmt.Errorf("write the ledger: %w", err)
 	}
 	return nil
+}
+
+func write(ctx context.Context, tx *database.Tx, at time.Time, a Account, c job.Charge) error {
+	month := at.Format(MonthFormat)
+	fresh, err := database.Changed(ctx, tx, `INSERT INTO ledger VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING`,
+		a.Job, c.Key, at.UnixMilli(), month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, c.To, c.Kind, c.Bytes, c.USD)
+	if err != nil || !fresh {
+		return err
+	}
+	use, moved := useOf(c), int64(0)
+	if c.Kind == job.TransferCharge {
+		moved = c.Bytes
+	}
+	if _, err := tx.Exec(ctx, `INSERT INTO ledger_months VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9), ($1, '', $3, $4, $5, $6, $7, $8, $9)
+		ON CONFLICT (month, person, organisation, project, provider, site) DO UPDATE
+		SET moved = ledger_months.moved + $7, computed = ledger_months.computed + $8, usd = ledger_months.usd + $9`,
+		month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, moved, use.Computed, c.USD); err != nil {
+		return err
+	}
+	for _, meter := range a.meters(c.Site) {
+		if err := settle(ctx, tx, month, a.Job, meter, c.Key, use); err != nil {
+			return err
+		}
+	}
+	return addToDay(ctx, tx, at, a, c.USD, 0)
+}
+
+func addToDay(ctx context.Context, tx *database.Tx, at time.Time, a Account, usd, saved float64) error {
+	_, err := tx.Exec(ctx, `INSERT INTO ledger_days VALUES ($1, $2, $3, $4, $5, $6), ('', $2, $3, $4, $5, $6)
+		ON CONFLICT (person, day, organisation, project) DO UPDATE SET usd = ledger_days.usd + $5, saved = ledger_days.saved + $6`,
+		a.Person, at.UTC().Format(time.DateOnly), a.Organisation, a.Project, usd, saved)
+	return err
+}
+
+// Close gives back what a job that has ended still holds, and notes what it saved
+// over sending everything raw, which can be less than nothing. Call it once.
+func Close(ctx context.Context, tx *database.Tx, at time.Time, a Account, saved float64) error {
+	if err := lock(ctx, tx); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, `DELETE FROM ledger_holds WHERE job = $1`, a.Job); err != nil || saved == 0 {
+		return err
+	}
+	return addToDay(ctx, tx, at, a, 0, saved)
 }

@@ -26,6 +26,7 @@ const (
 	BrokerResource = "urn:hansa:broker"
 	CLIClient      = "hansa-cli"
 	BrokerClient   = "hansa-broker"
+	PortalClient   = "hansa-portal"
 )
 
 // SiteResource names a site as a relying party.
@@ -100,6 +101,11 @@ func send(hc *http.Client, req *http.Request) error {
 	if resp.StatusCode/100 == 2 {
 		return nil
 	}
+	return failure(resp)
+}
+
+// failure reads an error in OAuth's format.
+func failure(resp *http.Response) error {
 	var reply struct {
 		Code        string `json:"error"`
 		Description string `json:"error_description"`

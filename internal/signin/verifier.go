@@ -24,6 +24,7 @@ type Claims struct {
 	Name     string // for display only: it may change or be reused
 	Provider string
 	ClientID string
+	ID       string // the token's own, as the audit trail has it
 	Job      string // set if the token came from a job grant
 	Groups   []string
 	Scopes   []string
@@ -117,6 +118,7 @@ func Inspect(raw string) (Claims, error) {
 		Name     string          `json:"preferred_username"`
 		Provider string          `json:"idp"`
 		ClientID string          `json:"client_id"`
+		ID       string          `json:"jti"`
 		Job      string          `json:"job"`
 		Groups   []string        `json:"groups"`
 		Scope    string          `json:"scope"`
@@ -135,6 +137,7 @@ func Inspect(raw string) (Claims, error) {
 		Name:     body.Name,
 		Provider: body.Provider,
 		ClientID: body.ClientID,
+		ID:       body.ID,
 		Job:      body.Job,
 		Groups:   body.Groups,
 		Scopes:   strings.FieldsFunc(body.Scope, func(r rune) bool { return r == ' ' }), // other spaces are part of a scope

@@ -17,6 +17,7 @@ import (
 	"hansa/federation/agent"
 	"hansa/federation/api"
 	"hansa/federation/broker"
+	"hansa/federation/partner"
 	"hansa/internal/database"
 	"hansa/internal/network"
 	"hansa/internal/seal"
@@ -32,6 +33,7 @@ type Server struct {
 	// Ready is called once jobs can be submitted.
 	Ready func()
 
+	stsDB    *database.DB
 	brokerDB *database.DB
 	broker   *broker.Broker
 	sts      *sts.Server
@@ -44,7 +46,7 @@ func (s *Server) Run(ctx context.Context) error {
 	// Two databases, so that a huge job cannot stall sign-ins.
 	return s.Settings.WithDatabase(ctx, s.Settings.Database.STS, func(stsDB *database.DB) error {
 		return s.Settings.WithDatabase(ctx, s.Settings.Database.Broker, func(brokerDB *database.DB) error {
-			s.brokerDB = brokerDB
+			s.stsDB, s.brokerDB = stsDB, brokerDB
 			defer func() {
 				for _, a := range s.agents {
 					_ = a.Close()
@@ -76,6 +78,7 @@ func (s *Server) build(ctx context.Context, stsDB *database.DB) (http.Handler, e
 	mux := http.NewServeMux()
 	mux.Handle("/", s.sts)
 	mux.Handle(api.Prefix+"/", s.broker)
+	mux.Handle("GET "+partner.WellKnown, partner.Answers(s.brokerDB))
 	for _, builtIn := range c.Agents {
 		a, err := agent.New(ctx, agent.Options{
 			Settings: builtIn.Settings, Server: c.URL, State: filepath.Join(c.State, "agents", builtIn.Site),
@@ -96,7 +99,7 @@ func (s *Server) serve(ctx context.Context, handler http.Handler) error {
 	defer stopServices()
 	all, ctx := errgroup.WithContext(ctx)
 	all.Go(func() error { return network.Serve(services, s.Listener, handler, s.Log) })
-	for _, run := range []func(context.Context){s.sts.Run, s.broker.Run, s.watch} {
+	for _, run := range []func(context.Context){s.sts.Run, s.broker.Run, s.watch, s.pruneTrails} {
 		all.Go(func() error { run(services); return nil })
 	}
 	all.Go(func() error {

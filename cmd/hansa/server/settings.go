@@ -16,6 +16,7 @@ import (
 	"hansa/federation"
 	"hansa/federation/agent"
 	"hansa/federation/prices"
+	"hansa/federation/partner"
 	"hansa/internal/config"
 	"hansa/internal/database"
 	"hansa/internal/network"
@@ -108,6 +109,11 @@ func (s *Settings) prepare(file *config.File) error {
 	}
 	if err := s.Prepare(); err != nil {
 		return err
+	}
+	if file.Resolve(&s.PartnerCA); s.PartnerCA != "" {
+		if _, err := partner.Authorities(s.PartnerCA); err != nil {
+			return config.Within("partner_ca", err)
+		}
 	}
 	for i, site := range s.Sites {
 		party := siteParty(site)

@@ -15,8 +15,25 @@ CREATE TABLE agents (
     site     TEXT NOT NULL,
     programs BIGINT NOT NULL,
     enrolled BIGINT NOT NULL,
-    seen     BIGINT NOT NULL
+    seen     BIGINT NOT NULL,
+    slots    BIGINT NOT NULL DEFAULT 1 -- the tasks that it runs at once
 );
+CREATE INDEX agents_by_site ON agents (site);
+
+CREATE TABLE drained_sites (
+    site TEXT PRIMARY KEY
+);
+
+-- As their last token described them.
+CREATE TABLE people (
+    subject     TEXT PRIMARY KEY,
+    name        TEXT NOT NULL,
+    folded      TEXT NOT NULL, -- the name in lower case
+    provider    TEXT NOT NULL,
+    group_names TEXT NOT NULL, -- JSON
+    seen        BIGINT NOT NULL
+);
+CREATE INDEX people_by_name ON people (folded);
 
 CREATE TABLE jobs (
     id           TEXT PRIMARY KEY,
@@ -27,6 +44,8 @@ CREATE TABLE jobs (
     request_key  TEXT NOT NULL,
     request_hash TEXT NOT NULL,
     plan_only    BIGINT NOT NULL,
+    state        TEXT NOT NULL DEFAULT 'running', -- as in the report
+    leases       TEXT NOT NULL,            -- JSON: their names, by site
     output       TEXT NOT NULL,
     job_order    TEXT NOT NULL,            -- JSON
     report       TEXT NOT NULL,            -- JSON
@@ -38,7 +57,9 @@ CREATE TABLE jobs (
     closed       BIGINT NOT NULL DEFAULT 0, -- it has cleaned up and given up its grant
     UNIQUE (owner, request_key)
 );
-CREATE INDEX jobs_by_owner ON jobs (owner, created);
+CREATE INDEX jobs_by_owner ON jobs (owner, created, id, state, project) WHERE plan_only = 0;
+CREATE INDEX jobs_by_project ON jobs (organisation, project, created, id, state) WHERE plan_only = 0;
+CREATE INDEX jobs_by_organisation ON jobs (organisation, created, id, state) WHERE plan_only = 0;
 CREATE INDEX jobs_open ON jobs (ended) WHERE closed = 0;
 
 -- Each person's own, so that nobody learns of another's file, or gets it by its digest.
@@ -74,6 +95,8 @@ CREATE TABLE tasks (
     job        TEXT NOT NULL REFERENCES jobs (id),
     name       TEXT NOT NULL,
     site       TEXT NOT NULL,
+    project    TEXT NOT NULL,             -- with the site and the lease, its queue
+    lease      TEXT NOT NULL,
     kind       TEXT NOT NULL,
     closing    BIGINT NOT NULL,
     size       BIGINT NOT NULL,
@@ -92,8 +115,17 @@ CREATE TABLE tasks (
     outcome    TEXT NOT NULL DEFAULT '',  -- JSON: the result if done, the failure if failed
     PRIMARY KEY (job, name)
 );
-CREATE INDEX tasks_queued ON tasks (site, created) WHERE state = 'queued';
+CREATE INDEX tasks_queued ON tasks (site, project, lease, created, due) WHERE state = 'queued';
+CREATE INDEX tasks_at_work ON tasks (site, project, lease) WHERE state = 'running';
 CREATE INDEX tasks_running ON tasks (due) WHERE state = 'running';
+
+CREATE TABLE queues (
+    site    TEXT NOT NULL,
+    project TEXT NOT NULL, -- ORGANISATION/PROJECT
+    lease   TEXT NOT NULL,
+    served  BIGINT NOT NULL, -- the number of the site's turn that it last had
+    PRIMARY KEY (site, project, lease)
+);
 
 CREATE TABLE task_logs (
     job     TEXT NOT NULL,

@@ -1,0 +1,206 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"hansa/federation"
+	"hansa/federation/job"
+	"hansa/internal/database"
+	"hansa/internal/words"
+)
+
+// Use is an amount of what budgets and quotas limit.
+type Use struct {
+	USD      float64 `json:"usd"`
+	Computed int64   `json:"bytes_computed"`
+}
+
+func useOf(c job.Charge) Use {
+	if c.Kind == job.ComputeCharge {
+		return Use{c.USD, c.Bytes}
+	}
+	return Use{USD: c.USD}
+}
+
+// A Meter counts one organisation's or project's spending, or the use of one lease.
+type Meter struct{ Organisation, Project, Site, Lease string }
+
+func (m Meter) String() string {
+	switch {
+	case m.Site != "":
+		return fmt.Sprintf("the quota of the lease %q at site %s", m.Lease, m.Site)
+	case m.Project != "":
+		return fmt.Sprintf("the budget of project %s", m.Project)
+	}
+	return "the budget of " + m.Organisation
+}
+
+// key is unambiguous because only the last name can hold a space.
+func (m Meter) key() string { return m.Organisation + " " + m.Project + " " + m.Site + " " + m.Lease }
+
+// Limit returns what the settings allow in a month.
+func (m Meter) Limit(c *federation.Config) federation.Quota {
+	switch {
+	case m.Project != "":
+		project, _ := c.FindProject(m.Organisation, m.Project)
+		return federation.Quota{USD: project.Budget}
+	case m.Site == "":
+		return federation.Quota{USD: c.Declared(m.Organisation).Budget}
+	}
+	if lease := c.FindLease(m.Site, m.Lease); lease != nil {
+		return lease.Quota
+	}
+	return federation.Quota{} // a job that outlives its lease is cancelled
+}
+
+// meters returns those that a charge at a site counts on, limited or not, so that a new limit starts from the truth.
+func (a Account) meters(site string) []Meter {
+	meters := []Meter{{Organisation: a.Organisation}, {Organisation: a.Organisation, Project: a.Project}}
+	if lease, ok := a.Leases[site]; ok {
+		meters = append(meters, Meter{Site: site, Lease: lease})
+	}
+	return meters
+}
+
+// Read returns this month's use, with what running jobs hold.
+func (m Meter) Read(ctx context.Context, q database.Querier) (u Use, err error) {
+	err = q.QueryRow(ctx, `SELECT COALESCE(SUM(usd), 0), CAST(COALESCE(SUM(computed), 0) AS BIGINT) FROM (
+		SELECT usd, computed FROM ledger_meters WHERE meter = $1 AND month = $2 UNION ALL
+		SELECT usd, computed FROM ledger_holds WHERE meter = $1) both_kinds`, m.key(), time.Now().UTC().Format(MonthFormat)).Scan(&u.USD, &u.Computed)
+	return u, err
+}
+
+// Exceeded is the error for work that a budget or a quota has no room for.
+type Exceeded struct {
+	Meter              Meter
+	Limit, Used, Asked string
+}
+
+func (e *Exceeded) Error() string {
+	text := fmt.Sprintf("%s is %s a month, and %s is used or held by running jobs", e.Meter, e.Limit, e.Used)
+	if e.Asked != "" {
+		text += ", which leaves no room for " + e.Asked + " more"
+	}
+	return text + "; wait for next month, or ask an admin to raise it"
+}
+
+// rounding keeps a sum of floats from refusing what fits exactly.
+const rounding = 1 + 1e-9
+
+// Room returns an *Exceeded unless more fits. If more is nothing, the meter must not be full.
+func (m Meter) Room(ctx context.Context, q database.Querier, c *federation.Config, more Use) error {
+	limit := m.Limit(c)
+	if limit == (federation.Quota{}) {
+		return nil
+	}
+	used, err := m.Read(ctx, q)
+	if err != nil {
+		return err
+	}
+	var e *Exceeded
+	probing := more == Use{}
+	if usd := limit.USD; usd != nil && (more.USD > 0 && used.USD+more.USD > *usd*rounding || probing && used.USD > 0 && used.USD >= *usd) {
+		e = &Exceeded{m, words.Dollars(*usd), words.Dollars(used.USD), words.Dollars(more.USD)}
+	} else if bytes := limit.Compute; bytes != nil && (more.Computed > 0 || probing) && used.Computed+max(more.Computed, 1) > int64(*bytes) {
+		e = &Exceeded{m, words.Size(int64(*bytes)) + " of compute", words.Size(used.Computed), words.Size(more.Computed)}
+	} else {
+		return nil
+	}
+	if probing {
+		e.Asked = ""
+	}
+	return e
+}
+
+// HoldEstimate sets aside what a job's plan needs at each site, or returns an *Exceeded. So of two
+// jobs that race for the end of a quota, one runs to its end and the other never starts.
+// Only the first call for a job counts.
+func HoldEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, a Account, bySite map[string]Use) error {
+	if err := lock(ctx, tx); err != nil {
+		return err
+	}
+	sums := map[Meter]Use{}
+	for site, use := range bySite {
+		for _, meter := range a.meters(site) {
+			sums[meter] = Use{sums[meter].USD + use.USD, sums[meter].Computed + use.Computed}
+		}
+	}
+	for meter, use := range sums {
+		if err := hold(ctx, tx, c, a.Job, meter, "", use); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Hold sets aside charges that a task is about to cause, or returns an *Exceeded. They
+// come out of the job's estimate while that lasts.
+func Hold(ctx context.Context, tx *database.Tx, c *federation.Config, a Account, charges []job.Charge) error {
+	for _, charge := range charges {
+		if err := lock(ctx, tx); err != nil {
+			return err
+		}
+		err := tx.QueryRow(ctx, `SELECT 1 FROM ledger WHERE job = $1 AND charge = $2`, a.Job, charge.Key).Scan(new(int))
+		if err == nil {
+			continue // a fee that is paid once
+		} else if !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		for _, meter := range a.meters(charge.Site) {
+			if err := hold(ctx, tx, c, a.Job, meter, charge.Key, useOf(charge)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func hold(ctx context.Context, tx *database.Tx, c *federation.Config, id string, m Meter, key string, use Use) error {
+	if m.Limit(c) == (federation.Quota{}) {
+		return nil
+	}
+	err := tx.QueryRow(ctx, `SELECT 1 FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key).Scan(new(int))
+	if !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	more, err := draw(ctx, tx, id, m, use)
+	if err == nil && more != (Use{}) {
+		// What was drawn is not in the table just now, so all of it must fit.
+		err = m.Room(ctx, tx, c, use)
+	}
+	if err == nil {
+		_, err = tx.Exec(ctx, `INSERT INTO ledger_holds VALUES ($1, $2, $3, $4, $5)`, id, m.key(), key, use.USD, use.Computed)
+	}
+	return err
+}
+
+// draw takes use out of what is left of a job's estimate, and returns the part that was not there.
+func draw(ctx context.Context, tx *database.Tx, id string, m Meter, use Use) (more Use, err error) {
+	const estimate = ` WHERE job = $1 AND meter = $2 AND charge = ''`
+	var left Use
+	if err := tx.QueryRow(ctx, `SELECT usd, computed FROM ledger_holds`+estimate, id, m.key()).Scan(&left.USD, &left.Computed); errors.Is(err, sql.ErrNoRows) {
+		return use, nil
+	} else if err != nil {
+		return use, err
+	}
+	_, err = tx.Exec(ctx, `UPDATE ledger_holds SET usd = $3, computed = $4`+estimate, id, m.key(), max(left.USD-use.USD, 0), max(left.Computed-use.Computed, 0))
+	return Use{max(use.USD-left.USD, 0), max(use.Computed-left.Computed, 0)}, err
+}
+
+// settle turns a hold into use. A charge that was not foreseen comes out of the estimate.
+func settle(ctx context.Context, tx *database.Tx, month, id string, m Meter, key string, use Use) error {
+	held, err := database.Changed(ctx, tx, `DELETE FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key)
+	if err == nil && !held {
+		_, err = draw(ctx, tx, id, m, use)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO ledger_meters VALUES ($1, $2, $3, $4)
+		ON CONFLICT (meter, month) DO UPDATE SET usd = ledger_meters.usd + $3, computed = ledger_meters.computed + $4`, m.key(), month, use.USD, use.Computed)
+	return err
+}
