@@ -35,6 +35,8 @@ type Site struct {
 	CopiedKeys bool `yaml:"copied_keys"`
 	// Bandwidth is what the site sends or receives in a second.
 	Bandwidth config.Bytes `yaml:"bandwidth"`
+	// Room is the scratch space that one job may use. Zero means no limit.
+	Room config.Bytes `yaml:"room"`
 }
 
 // A Store is a prefix that jobs may be granted, and the rule for its data.

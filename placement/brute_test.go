@@ -361,6 +361,13 @@ func checkLawful(t *testing.T, seed uint64, j Job, plan Plan) {
 	if got := price(j, plan.Engine, plan.Moves, plan.OutputRoute); !got.equals(outcome{plan.CostUSD, plan.GBMoved, plan.Seconds, 0}) {
 		t.Fatalf("seed %d: the moves come to %+v, but the plan is %+v", seed, got, plan)
 	}
+	var shared float64
+	for _, s := range plan.Shares {
+		shared += s.CostUSD
+	}
+	if !near(shared, plan.CostUSD) {
+		t.Fatalf("seed %d: the shares %+v do not come to %v", seed, plan.Shares, plan.CostUSD)
+	}
 	if plan.NaiveSite == "" {
 		t.Fatalf("seed %d: no baseline", seed)
 	}

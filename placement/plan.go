@@ -28,7 +28,8 @@ type Plan struct {
 	GBMoved float64 `json:"gb_moved"` // over every link crossed, the output included
 	Costs   Costs   `json:"costs"`
 
-	Moves       []Move      `json:"moves"` // one for each of Job.Inputs, in order
+	Shares      []Share     `json:"shares"` // of the sites that do or charge anything
+	Moves       []Move      `json:"moves"`  // one for each of Job.Inputs, in order
 	OutputRoute []string    `json:"output_route"`
 	Candidates  []Candidate `json:"candidates"` // one for each of Job.Sites and each cluster, in order
 
@@ -46,6 +47,13 @@ type Costs struct {
 
 // Total adds up the kinds.
 func (c Costs) Total() float64 { return c.Transfer + c.Compute + c.Start + c.Requests }
+
+// A Share is one site's part in a plan. A transfer is charged by the site that sends.
+type Share struct {
+	Site       string  `json:"site"`
+	GBComputed float64 `json:"gb_computed"` // mapped or reduced
+	CostUSD    float64 `json:"cost_usd"`
+}
 
 // A Move brings one input to the reduce site.
 type Move struct {

@@ -130,6 +130,7 @@ func (s *search) plan() Plan {
 		GBMoved:     s.value.gb,
 		Costs:       s.value.Costs,
 		Moves:       make([]Move, len(s.best)),
+		Shares:      s.shares(),
 		OutputRoute: s.names(k, s.tail.route),
 	}
 	for i, o := range s.best {
@@ -139,6 +140,36 @@ func (s *search) plan() Plan {
 		}
 	}
 	return plan
+}
+
+func (s *search) shares() []Share {
+	shares, started := make([]Share, len(s.Sites)), map[int]bool{}
+	k := &shares[s.tail.from.site]
+	k.GBComputed, k.CostUSD = s.mappedGB, s.tail.compute+s.tail.start
+	for i, o := range s.best {
+		gb, site := s.Inputs[i].GB, s.Sites[o.from.site]
+		source, mapper := &shares[o.from.site], k
+		var compression float64
+		switch o.mode {
+		case Partial:
+			mapper = source
+		case Compressed:
+			compression = gb * site.CompressPricePerGB
+		}
+		if source.CostUSD += o.read + o.start + compression; o.sharesFee() && !started[o.from.site] {
+			source.CostUSD, started[o.from.site] = source.CostUSD+site.StartFee, true
+		}
+		mapper.GBComputed, mapper.CostUSD = mapper.GBComputed+gb, mapper.CostUSD+o.compute-compression
+	}
+	for _, o := range append(slices.Clone(s.best), &s.tail) {
+		for _, l := range o.links[:o.hops] {
+			shares[s.index[s.Links[l].From]].CostUSD += o.gb * s.Links[l].PricePerGB
+		}
+	}
+	for i := range shares {
+		shares[i].Site = s.Sites[i].Name
+	}
+	return slices.DeleteFunc(shares, func(s Share) bool { return s.GBComputed == 0 && s.CostUSD == 0 })
 }
 
 // naive prices the baselines. Some site has the routes whenever a plan exists.

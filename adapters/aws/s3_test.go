@@ -54,3 +54,32 @@ func TestStatExplainsAWSRefusals(t *testing.T) {
 		t.Errorf("%d credentials were issued, want the expired one and one more", issued)
 	}
 }
+
+func TestListingsTellStorageClasses(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		restored := ""
+		if r.Header.Get("X-Amz-Optional-Object-Attributes") == "RestoreStatus" {
+			restored = "<RestoreStatus><RestoreExpiryDate>2030-01-01T00:00:00Z</RestoreExpiryDate></RestoreStatus>"
+		}
+		fmt.Fprint(w, "<ListBucketResult><IsTruncated>false</IsTruncated>")
+		for i, class := range []string{"STANDARD", "GLACIER_IR", "DEEP_ARCHIVE", "GLACIER"} {
+			fmt.Fprintf(w, "<Contents><Key>%d</Key><StorageClass>%s</StorageClass>%s</Contents>", i, class, map[int]string{3: restored}[i])
+		}
+		fmt.Fprint(w, "</ListBucketResult>")
+	}))
+	defer server.Close()
+	store, err := Cloud{Config{Endpoint: server.URL}, "eu-west-1"}.Open(t.Context(), server.Client(), "bucket", func(context.Context) (adapters.Credential, error) {
+		return adapters.Credential{KeyID: "id", Secret: "secret"}, nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got string
+	err = store.List(t.Context(), "", func(o adapters.Object) error {
+		got += fmt.Sprintf("%s=%v,", o.Class, o.Archived)
+		return nil
+	})
+	if err != nil || got != "=false,glacier_ir=false,=true,=false," {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

@@ -13,6 +13,9 @@ import (
 // ErrFolder means that a folder was named where only objects are taken.
 var ErrFolder = adapters.Errorf(adapters.ErrInvalid, "it is a folder; add -r")
 
+// ErrNothing tells a Location that names nothing from a store that does not exist.
+var ErrNothing = errors.New("does not exist, or matches nothing")
+
 // A Match is what a Location turned out to name.
 type Match struct {
 	Prefix  string // that the objects' names follow
@@ -25,31 +28,47 @@ type Match struct {
 // Nothing at all is adapters.ErrNotFound.
 func (l Location) Find(ctx context.Context, how adapters.Listing, fn func(Match, adapters.Object) error) error {
 	folder, pattern := l.URL.CutPattern()
-	// Not every store could hold a pattern as a name.
-	absent := func(err error) bool {
-		return errors.Is(err, adapters.ErrNotFound) || pattern != "" && errors.Is(err, adapters.ErrInvalid)
+	found := false
+	walk := func(match Match, pattern string) error {
+		how.Prefix, how.Pattern = match.Prefix, pattern
+		return l.Store.Walk(ctx, how, func(o adapters.Object) error {
+			found = true
+			return fn(match, o)
+		})
 	}
-	if obj, err := l.Store.Stat(ctx, l.URL.Key); err == nil {
-		return fn(Match{Prefix: parent(obj.Key), Single: true}, obj)
-	} else if !absent(err) {
-		return err
+	ways := []func() error{
+		func() error {
+			if l.URL == l.URL.Folder() {
+				return nil
+			}
+			o, err := l.Store.Stat(ctx, l.URL.Key)
+			if found = err == nil; found {
+				return fn(Match{Prefix: parent(o.Key), Single: true}, o)
+			} else if errors.Is(err, adapters.ErrNotFound) {
+				return nil
+			}
+			return err
+		},
+		func() error { return walk(Match{Prefix: l.URL.Folder().Key}, "") },
 	}
-	var found bool
-	match := Match{Prefix: l.URL.Folder().Key}
-	visit := func(o adapters.Object) error {
-		found = true
-		return fn(match, o)
+	if l.FolderFirst {
+		slices.Reverse(ways)
 	}
-	how.Prefix = match.Prefix
-	err := l.Store.Walk(ctx, how, visit)
-	if !found && pattern != "" && (err == nil || absent(err)) {
-		match, how.Prefix, how.Pattern = Match{Prefix: folder.Key, Pattern: true}, folder.Key, pattern
-		err = l.Store.Walk(ctx, how, visit)
+	for _, look := range ways {
+		// Not every store could hold a pattern as a name.
+		if err := look(); found || err != nil && (pattern == "" || !errors.Is(err, adapters.ErrInvalid)) {
+			return err
+		}
 	}
-	if err == nil && !found && l.URL.Key != "" {
-		err = adapters.Errorf(adapters.ErrNotFound, "%s does not exist, or matches nothing; check its spelling", l.URL)
+	if pattern != "" {
+		if err := walk(Match{Prefix: folder.Key, Pattern: true}, pattern); found || err != nil {
+			return err
+		}
 	}
-	return err
+	if l.URL.Key == "" {
+		return nil
+	}
+	return adapters.Errorf(adapters.ErrNotFound, "%s %w; check its spelling", l.URL, ErrNothing)
 }
 
 // A filter takes the names that no Exclude matches, and some Include does if there are any. A

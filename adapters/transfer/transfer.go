@@ -36,6 +36,8 @@ type Options struct {
 type Location struct {
 	Store *adapters.Store
 	URL   adapters.URL
+	// FolderFirst takes a name that is both an object's and a folder's for the folder.
+	FolderFirst bool
 }
 
 // An Action is what happens to an object.

@@ -32,7 +32,7 @@ func onDisk(t *testing.T, path string) Location {
 	must(t, err)
 	store, err := local.Open(adapters.URL{Scheme: u.Scheme, Bucket: u.Bucket}.Path())
 	must(t, err)
-	return Location{store, u}
+	return Location{Store: store, URL: u}
 }
 
 func tree(t *testing.T, all files) string {
@@ -94,7 +94,7 @@ type bucket struct {
 }
 
 func (b *bucket) at() Location {
-	return Location{adapters.NewStore(adapters.URL{Scheme: "s3", Bucket: "b"}, b, nil), adapters.URL{Scheme: "s3", Bucket: "b"}}
+	return Location{Store: adapters.NewStore(adapters.URL{Scheme: "s3", Bucket: "b"}, b, nil), URL: adapters.URL{Scheme: "s3", Bucket: "b"}}
 }
 
 func (b *bucket) Traits() adapters.Traits { return adapters.Traits{} }

@@ -21,6 +21,7 @@ type Submission struct {
 	Spec     job.Spec        `json:"spec"`
 	Files    []shipping.File `json:"files,omitempty" doc:"Upload each first, unless it has a url"`
 	PlanOnly bool            `json:"plan_only,omitempty" doc:"Survey and plan, and then stop"`
+	Slot     *job.Slot       `json:"-"` // only the broker's own feeds can set it
 }
 
 // A Job is a submitted job as it stands.

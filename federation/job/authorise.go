@@ -1,8 +1,9 @@
 package job
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
+	"path"
 	"slices"
 
 	"hansa/adapters"
@@ -17,19 +18,24 @@ type Request struct {
 	Spec     Spec
 	Files    []shipping.File
 	PlanOnly bool
+	Slot     *Slot // if a feed asks
 }
 
 func (r *Request) begin() (o *Order, inputs []adapters.URL, output adapters.URL, err error) {
 	if inputs, output, err = r.Spec.parse(); err != nil {
 		return nil, nil, output, err
 	}
-	o = &Order{ID: NewID(), Spec: r.Spec, Digest: Digest(r.Spec.Job, r.Files), PlanOnly: r.PlanOnly}
+	o = &Order{ID: NewID(), Spec: r.Spec, Digest: Digest(r.Spec.Job, r.Files), PlanOnly: r.PlanOnly, Slot: r.Slot}
 	return o, inputs, output, config.Within("files", shipping.Check(r.Files))
 }
 
 // An Agent is what a site's agents can do.
 type Agent struct {
 	Programs bool // they have a sandbox
+	// Closed says why the site takes no new work. A job that cannot do without it waits for it.
+	Closed string
+	Busy   float64 // the share of its speed that is not free
+	Room   int64   // the bytes of scratch that a job may use; 0 means no limit
 }
 
 // Authorise returns the Order for a request, given the sites that have agents.
@@ -49,6 +55,10 @@ func Authorise(c *federation.Config, agents map[string]Agent, p federation.Perso
 	a.addSites(agents)
 	if r.Spec.Mirror != nil {
 		return a.authoriseMirroring(inputs, output)
+	}
+	if r.Slot != nil && r.Slot.Remove {
+		o.Output.URL = output
+		return o, nil
 	}
 	var grants []inputGrant
 	for _, u := range inputs {
@@ -79,10 +89,12 @@ func Authorise(c *federation.Config, agents map[string]Agent, p federation.Perso
 		return nil, federation.Refuse("no agreement lets %s use a site %q; `hansa whoami` lists your sites", p.Name, name)
 	}
 	// Rules and routes do not depend on sizes, so refuse before touching any data.
-	problem := o.problem(make([]survey, len(o.Sources)))
-	problem.Deadline, problem.Budget = 0, 0
-	if _, err = placement.Solve(problem); errors.As(err, new(*placement.Infeasible)) {
+	if problem := o.problem(o.loads()); !placement.Possible(problem) {
+		_, err = placement.Solve(problem)
 		return nil, federation.Refuse("%s", unplannable(err))
+	}
+	if o.Slot != nil {
+		_, err = o.hosts(o.loads())
 	}
 	return o, err
 }
@@ -131,11 +143,12 @@ func (a *authoriser) addSites(agents map[string]Agent) {
 		}
 		site := Site{
 			Name: declared.Name, Organisation: declared.Organisation, Run: standing.Run,
-			Prices: declared.Prices, Bandwidth: int64(declared.Bandwidth),
+			Prices: declared.Prices, Bandwidth: int64(declared.Bandwidth), Directory: declared.Cloud == federation.Directory,
 		}
 		agent, enrolled := agents[declared.Name]
 		if enrolled && declared.HasScratch() {
-			site.Scratch = Place{Site: site.Name, Role: standing.Role, URL: declared.Scratch}.folder(a.ID)
+			site.Scratch = Place{Site: site.Name, Role: standing.Role, URL: declared.Scratch}.folder(path.Join(a.Slot.folder(), a.ID))
+			site.Closed, site.Busy, site.Room = agent.Closed, agent.Busy, cmp.Or(agent.Room, int64(declared.Room))
 			site.Reaches, site.Sandbox = a.sitesWhere(declared.Reaches), agent.Programs
 			if declared.Engine != nil {
 				site.Cluster = a.cluster(declared.Engine, standing)
@@ -170,13 +183,19 @@ func (a *authoriser) sitesWhere(test func(*federation.Site) bool) []string {
 // agentFor picks the agent that lists a store: its site's own, or else the best
 // placed of those that may see its data.
 func (a *authoriser) agentFor(g federation.Grant) (string, error) {
-	if a.site(g.Site.Name).hasAgent() {
-		return g.Site.Name, nil
-	}
 	best, most := "", -1
+	own := a.site(g.Site.Name)
+	if own.hasAgent() {
+		if best = own.Name; own.Closed == "" || a.Slot != nil { // a feed's record stays where it is
+			return best, nil
+		}
+	}
 	for _, site := range a.Sites {
 		declared := a.config.Site(site.Name)
 		if g.Site.Cloud == federation.Directory || !a.reaches(site.Name, g.Site.Name) || !g.AllowsRaw(declared.Holder()) {
+			continue
+		}
+		if own.hasAgent() && (site.Closed != "" || !a.reaches(own.Name, site.Name)) {
 			continue
 		}
 		// Whoever fetches the data must be able to read this agent's manifests.
@@ -202,30 +221,45 @@ func (a *authoriser) addSources(grants []inputGrant, out federation.Grant) error
 		role  string
 	}
 	filling := map[key]int{}
-	for _, g := range grants {
-		if i, ok := filling[key{g.Store, g.Role}]; ok && a.Sources[i].takes(g.URL) {
+	for n, g := range grants {
+		replicas := a.Spec.Replicas[a.Spec.Inputs[n]]
+		alone := len(replicas) > 0 || a.Slot != nil
+		if i, ok := filling[key{g.Store, g.Role}]; ok && !alone && a.Sources[i].takes(g.URL) {
 			a.Sources[i].Inputs = append(a.Sources[i].Inputs, g.place())
 			continue
 		}
-		if !g.AllowsDerived(out.Site.Holder(), a.Digest) {
-			return keptFromOutput(g.Grant, out)
+		source, err := a.source(g, out)
+		if err == nil {
+			err = a.addReplicas(&source, replicas, out)
 		}
-		surveyor, err := a.agentFor(g.Grant)
 		if err != nil {
 			return err
 		}
-		filling[key{g.Store, g.Role}] = len(a.Sources)
-		a.Sources = append(a.Sources, Source{
-			Inputs:   []Place{g.place()},
-			Surveyor: surveyor,
-			Raw: a.sitesWhere(func(s *federation.Site) bool {
-				return g.AllowsRaw(s.Holder()) && (surveyor == g.Site.Name || s.Reaches(a.config.Site(surveyor)))
-			}),
-			Derived: a.sitesWhere(func(s *federation.Site) bool { return g.AllowsDerived(s.Holder(), a.Digest) }),
-			Private: !g.AllowsRaw(a.config.Holder()),
-		})
+		if !alone {
+			filling[key{g.Store, g.Role}] = len(a.Sources)
+		}
+		a.Sources = append(a.Sources, source)
 	}
 	return nil
+}
+
+func (a *authoriser) source(g inputGrant, out federation.Grant) (Source, error) {
+	if !g.AllowsDerived(out.Site.Holder(), a.Digest) {
+		return Source{}, keptFromOutput(g.Grant, out)
+	}
+	surveyor, err := a.agentFor(g.Grant)
+	if err != nil {
+		return Source{}, err
+	}
+	return Source{
+		Inputs:   []Place{g.place()},
+		Surveyor: surveyor,
+		Raw: a.sitesWhere(func(s *federation.Site) bool {
+			return g.AllowsRaw(s.Holder()) && (surveyor == g.Site.Name || s.Reaches(a.config.Site(surveyor)))
+		}),
+		Derived: a.sitesWhere(func(s *federation.Site) bool { return g.AllowsDerived(s.Holder(), a.Digest) }),
+		Private: !g.AllowsRaw(a.config.Holder()),
+	}, nil
 }
 
 func keptFromOutput(g, out federation.Grant) error {
@@ -252,7 +286,7 @@ func (o *Order) StillAllowed(c *federation.Config, p federation.Person, plan *pl
 			}
 		}
 	}
-	for _, source := range o.Sources {
+	for _, source := range o.allSources() {
 		for _, input := range source.Inputs {
 			if _, err := c.Permit(p, federation.Read, input.URL); err != nil {
 				return err

@@ -30,7 +30,7 @@ func (a *attempt) pack(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := a.produceManifest(ctx, 0, objects); err != nil {
+		if err := a.produceManifest(ctx, Product{Form: manifestForm}, objects); err != nil {
 			return err
 		}
 		if !a.Compress {

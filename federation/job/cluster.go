@@ -88,6 +88,7 @@ type ClusterWork struct {
 func (o *Order) onCluster(t *Task) {
 	site := o.site(t.Site)
 	t.Cluster = &ClusterWork{
+		Probe:  t.Cluster != nil && t.Cluster.Probe,
 		Engine: site.Cluster.Engine, Name: "hansa-" + o.ID + "-" + t.Name, Role: site.Cluster.Role,
 		Folder: site.Scratch.folder(t.Name + ".cluster"), InPlace: site.Cluster.InPlace,
 	}
@@ -114,14 +115,6 @@ func (r *runner) prepareCluster(ctx context.Context, task Task, n int) error {
 // startsWork reports whether the task may start something on a cluster, which outlives any attempt.
 func (t *Task) startsWork() bool {
 	return t.Cluster != nil && (t.Kind.Computes() || t.Kind == Prepare && t.Cluster.Probe)
-}
-
-func (r *runner) noteCluster(t Task) {
-	if t.startsWork() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.stops = append(r.stops, Task{Name: "stop-" + t.Name, Kind: Stop, Site: t.Site, Cluster: t.Cluster})
-	}
 }
 
 // stopCluster ends whatever the job has left on a site's cluster.

@@ -106,7 +106,10 @@ func TestThePlanPicksAnEngineBySizeTimeAndPrice(t *testing.T) {
 		spec := wordCount(b.url("lake", "out"), b.url("lake", "in"))
 		spec.Goal = c.goal
 		sample := &Sample{Stored: 1e6, Tried: true, Mapped: Growth{1e3, 1}, Output: Growth{1e3, 1}}
-		plan, err := placement.Solve(b.start(spec).order.problem([]survey{{[]Piece{{Product: Product{Covers: c.bytes}}}, sample}}))
+		order := b.start(spec).order
+		loads := order.loads()
+		loads[0].replicas[0].manifests, loads[0].sample = []Piece{{Product: Product{Covers: c.bytes}}}, sample
+		plan, err := placement.Solve(order.problem(loads))
 		if err != nil || plan.Engine != c.want {
 			t.Errorf("%+v: got %s, %v", c, plan.Engine, err)
 		}
@@ -138,7 +141,12 @@ func TestAJarGoesWholeToACluster(t *testing.T) {
 	b, spec := lakeAndFar(t)
 	spec.Engine, spec.Job = "", mapreduce.Job{Jar: &mapreduce.Jar{File: "a.jar"}}
 	*b.config.Site("far").Prices.Compute, *b.config.Site("far").Prices.Egress = 0, 100
-	plan, err := placement.Solve(b.start(spec).order.problem(slices.Repeat([]survey{{manifests: []Piece{{Product: Product{Covers: 1e9}}}}}, 2)))
+	order := b.start(spec).order
+	loads := order.loads()
+	for _, l := range loads {
+		l.replicas[0].manifests = []Piece{{Product: Product{Covers: 1e9}}}
+	}
+	plan, err := placement.Solve(order.problem(loads))
 	if err != nil || plan.Engine != "yarn" || plan.Moves[1].Mode == placement.Partial {
 		t.Errorf("got %+v, %v", plan, err)
 	}

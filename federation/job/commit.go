@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,16 +25,21 @@ type commit struct {
 // late it wakes, can put _SUCCESS over output that its job has taken back.
 func (r *runner) publish(ctx context.Context, parts []Piece) error {
 	if !r.isWhole(parts) {
-		return &Failure{Message: fmt.Sprintf("the agent at site %s did not return every part", r.report.Plan.Site)}
+		return &Failure{Message: fmt.Sprintf("the agent at site %s did not return every part", r.plan.Site)}
 	}
 	// The last hop is the publishing itself.
-	route := r.report.Plan.OutputRoute
+	route := r.plan.OutputRoute
 	route = route[:max(len(route)-1, 1)]
 	parts, err := r.forward(ctx, "output", parts, route)
 	if err != nil {
 		return err
 	}
 	r.commit.site = r.carrier(route[len(route)-1], r.Output.Site)
+	if r.Slot.replaces() {
+		if err := r.onOutput(ctx, Withdraw); err != nil {
+			return err
+		}
+	}
 	if err := r.onOutput(ctx, Claim); err != nil {
 		return err
 	}
@@ -52,8 +59,11 @@ func (r *runner) isWhole(parts []Piece) bool {
 
 func (r *runner) onOutput(ctx context.Context, kind Kind) error {
 	t := Task{Name: string(kind), Kind: kind, Site: r.commit.site, Pieces: r.commit.parts, Output: r.Output, Programs: r.Spec.Job}
-	if kind == Publish {
+	switch kind {
+	case Publish:
 		t.Size, _ = sizeOf(t.Pieces)
+	case Withdraw:
+		t.Replaces = r.Slot.Replaces
 	}
 	_, _, err := r.do(ctx, t)
 	return err
@@ -62,9 +72,10 @@ func (r *runner) onOutput(ctx context.Context, kind Kind) error {
 // close carries out the verdict, removes scratch data and notes the job's end.
 func (r *runner) close(ctx context.Context, verdict Verdict) error {
 	var err error
+	stands := verdict.State == Succeeded
 	switch {
 	case r.commit.site == "":
-	case verdict.State == Succeeded:
+	case stands:
 		if err = r.onOutput(ctx, Seal); errors.As(err, new(*Failure)) {
 			verdict, err = Verdict{State: Failed, Reason: "the parts are written, but _SUCCESS may not be: " + err.Error()}, nil
 		}
@@ -76,7 +87,7 @@ func (r *runner) close(ctx context.Context, verdict Verdict) error {
 	}
 
 	cleaned := make(chan error, 1)
-	go func() { cleaned <- r.clean(ctx) }()
+	go func() { cleaned <- r.clean(ctx, stands) }()
 	select {
 	case err = <-cleaned:
 		cleaned <- err
@@ -85,34 +96,37 @@ func (r *runner) close(ctx context.Context, verdict Verdict) error {
 	if err == nil {
 		err = r.note(ctx, func(report *Report) {
 			report.State, report.Error, report.Cause, report.Step = verdict.State, verdict.Reason, verdict.Cause, ""
+			if stands {
+				report.Slot, report.Measured = r.slot, r.measured()
+			}
 		})
 	}
 	return errors.Join(err, <-cleaned)
 }
 
-func (r *runner) clean(ctx context.Context) error {
-	if !r.surveyed {
-		return nil
-	}
-	var sites []string
-	for _, source := range r.Sources {
-		sites = append(sites, source.Surveyor)
-	}
-	if plan := r.report.Plan; plan != nil && !r.PlanOnly {
-		for _, move := range plan.Moves {
-			sites = append(sites, move.Route...)
+// clean removes the folders that tasks may have written to. If a feed's job stands, it keeps
+// those that the feed now holds, and removes those that it held before.
+func (r *runner) clean(ctx context.Context, stands bool) error {
+	folders := maps.Clone(r.touched)
+	if stands && r.slot != nil {
+		for _, kept := range r.Slot.Holding.all() {
+			folders[kept.Folder] = true
 		}
-		sites = append(sites, plan.OutputRoute[:len(plan.OutputRoute)-1]...)
+		for _, kept := range r.slot.Holding.all() {
+			delete(folders, kept.Folder)
+		}
 	}
-	slices.Sort(sites)
-	sites = slices.DeleteFunc(slices.Compact(sites), func(name string) bool { return !r.site(name).hasAgent() })
-	return each(ctx, len(sites), func(ctx context.Context, i int) error {
-		site := r.site(sites[i])
-		if err := r.stopCluster(ctx, site.Name); err != nil {
+	delete(folders, Place{})
+	all := slices.SortedFunc(maps.Keys(folders), func(a, b Place) int { return strings.Compare(a.String(), b.String()) })
+	return each(ctx, len(all), func(ctx context.Context, i int) error {
+		folder, name := all[i], "clean-"+all[i].Site
+		if site := r.whole.site(folder.Site); site == nil || folder != site.Scratch {
+			name += "-" + shortHash(folder)
+		} else if err := r.stopCluster(ctx, folder.Site); err != nil {
 			return err
 		}
-		_, _, err := r.do(ctx, Task{Name: "clean-" + site.Name, Kind: Clean, Site: site.Name, Output: site.Scratch})
-		return r.warn(err, "scratch data may be left in "+site.Scratch.URL.String())
+		_, _, err := r.do(ctx, Task{Name: name, Kind: Clean, Site: folder.Site, Output: folder})
+		return r.warn(err, "scratch data may be left in "+folder.String())
 	})
 }
 

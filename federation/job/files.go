@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"hansa/federation/shipping"
 	"hansa/internal/config"
 	"hansa/mapreduce"
+	"hansa/placement"
 )
 
 // A File is one of a job's files, with the way to it if it is in a store.
@@ -71,8 +73,7 @@ func (a *authoriser) keepWith(g federation.Grant) {
 			site.bar(fmt.Sprintf("it cannot reach the file %s", g.URL))
 		}
 	}
-	for i := range a.Sources {
-		source := &a.Sources[i]
+	for _, source := range a.allSources() {
 		// Whoever may hold the raw input may hold what is made of it, as far as the plan knows.
 		source.Raw = slices.DeleteFunc(source.Raw, func(site string) bool { return site != source.site() && barred(site) })
 		source.Derived = slices.DeleteFunc(source.Derived, barred)
@@ -119,11 +120,11 @@ func (a *attempt) pin(ctx context.Context) error {
 
 // prepare has each site that will compute fetch the files and try to start the
 // programs, before any data moves.
-func (r *runner) prepare(ctx context.Context) error {
-	engines := uses(r.report.Plan)
+func (r *runner) prepare(ctx context.Context, plan *placement.Plan, optional bool) error {
+	engines := uses(plan)
 	private := slices.ContainsFunc(r.Sources, func(s Source) bool { return s.Private }) && slices.ContainsFunc(r.files, File.InStore)
 	return each(ctx, len(engines), func(ctx context.Context, i int) (err error) {
-		task := Task{Name: fmt.Sprint("prepare-", i), Kind: Prepare, Site: engines[i].site, Programs: r.Spec.Job, Private: private}
+		task := Task{Name: fmt.Sprint("prepare-", i), Kind: Prepare, Site: engines[i].site, Programs: r.Spec.Job, Private: private, optional: optional}
 		if !engines[i].reduces {
 			task.Programs = r.Spec.MapSide()
 		}
@@ -198,4 +199,10 @@ func shipAll(dir string, files []shipping.File, put func(shipping.File) (io.Clos
 		names, holds = append(names, f.Name), append(holds, hold)
 	}
 	return names, release, nil
+}
+
+// isAbsent reports whether Stat found nothing. S3 answers "denied" for a missing
+// object unless one may list its folder.
+func isAbsent(u adapters.URL, err error) bool {
+	return errors.Is(err, adapters.ErrNotFound) || u.Scheme == "s3" && errors.Is(err, adapters.ErrDenied)
 }

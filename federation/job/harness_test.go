@@ -146,11 +146,15 @@ type memory struct {
 	order *Order
 	// after is called once an attempt's work is done. An error loses its result.
 	after func(Task) error
+	// before may end a task in the broker's stead, and edit may change what an agent reports.
+	before func(Task) *Failure
+	edit   func(Task, *Result)
 
 	mu        sync.Mutex
 	tasks     map[string]Task
 	attempts  map[string]int
 	results   map[string]Result
+	failures  sync.Map // by task
 	report    Report
 	verdict   *Verdict
 	onCluster map[string]bool // work, by name, and whether it has yet to be cancelled
@@ -180,10 +184,21 @@ func (m *memory) Do(ctx context.Context, t Task) (Result, error) {
 	m.mu.Unlock()
 	if done {
 		return result, nil
+	}
+	if m.before != nil && !stopped {
+		if f := m.before(t); f != nil {
+			m.failures.Store(t.Name, f)
+		}
+	}
+	if f, failed := m.failures.Load(t.Name); failed {
+		return result, f.(*Failure)
 	} else if stopped {
 		return result, failf("stopped")
 	}
 	result, err := m.attempt(context.WithoutCancel(ctx), t, attempt)
+	if err == nil && m.edit != nil {
+		m.edit(t, &result)
+	}
 	if err == nil && m.after != nil {
 		err = m.after(t)
 	}

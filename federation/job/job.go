@@ -35,7 +35,7 @@ type Report struct {
 	State State  `json:"state" enum:"running,succeeded,failed,cancelled"`
 	Step  string `json:"step,omitempty" doc:"survey, gather, reduce, commit or copy, while the job runs"`
 	Error string `json:"error,omitempty"`
-	Cause Cause  `json:"cause,omitempty" doc:"missing-input, missing-file, output-exists or over-budget, if that is why it failed"`
+	Cause Cause  `json:"cause,omitempty" doc:"missing-input, missing-file, output-exists, archived or over-budget, if that is why it failed"`
 
 	Output   string `json:"output"`
 	Programs string `json:"programs" doc:"The digest of the job's commands, settings and files"`
@@ -49,11 +49,24 @@ type Report struct {
 	InputRecords  int64            `json:"input_records"`
 	OutputRecords int64            `json:"output_records"`
 	CostUSD       float64          `json:"cost_usd" doc:"Measured bytes at the sites' prices"`
+	Costs         placement.Costs  `json:"costs" doc:"The same, by kind"`
+	CeilingUSD    float64          `json:"ceiling_usd,omitempty" doc:"The job pauses past this, unless its owner has allowed more"`
 	Counters      map[string]int64 `json:"counters,omitempty"`
 
-	Plan     *placement.Plan `json:"plan,omitempty"`
-	Mirrored *Mirrored       `json:"mirrored,omitempty" doc:"For a job that copies or removes"`
-	Warnings []string        `json:"warnings,omitempty"`
+	Plan      *placement.Plan `json:"plan,omitempty" doc:"The first plan, which is the estimate"`
+	Revisions []Revision      `json:"revisions,omitempty" doc:"Plans made later, for what was left to do"`
+	Site      string          `json:"site,omitempty" doc:"Where it reduces, by the latest plan"`
+	Engine    string          `json:"engine,omitempty"`
+	Measured  *Experience     `json:"measured,omitempty" doc:"What later plans learn from it"`
+	Slot      *SlotReport     `json:"slot,omitempty" doc:"For a feed's job whose work stands"`
+	Mirrored  *Mirrored       `json:"mirrored,omitempty" doc:"For a job that copies or removes"`
+	Warnings  []string        `json:"warnings,omitempty"`
+}
+
+// A Revision is a change of plan.
+type Revision struct {
+	Why  string         `json:"why"`
+	Plan placement.Plan `json:"plan"`
 }
 
 // A Verdict is the decision that a job's output stands, or does not.
@@ -72,6 +85,8 @@ const (
 	MissingFile  Cause = "missing-file"
 	OutputExists Cause = "output-exists"
 	OverBudget   Cause = "over-budget"
+	Archived     Cause = "archived"
+	SiteLost     Cause = "site-lost" // of a task, and never of a job
 )
 
 func (c Cause) failf(format string, args ...any) error {
@@ -83,7 +98,15 @@ type Failure struct {
 	Message string `json:"message"`
 	Cause   Cause  `json:"cause,omitempty"`
 	// Retry is set if another attempt could turn out better.
-	Retry bool `json:"retry,omitempty"`
+	Retry bool   `json:"retry,omitempty"`
+	Site  string `json:"site,omitempty"` // that is lost
+	// Used is what the attempt had moved when it failed.
+	Used *Traffic `json:"used,omitempty"`
+}
+
+// Lost returns the end of a task that needs one of its Avoidable sites, which makes the job plan again.
+func Lost(site, why string) *Failure {
+	return &Failure{Message: why, Cause: SiteLost, Site: site}
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -21,18 +21,56 @@ const (
 	manifestLine    = "%d %q %q %q\n" // quoted, as a key need not be UTF-8
 )
 
-func (a *attempt) produceManifest(ctx context.Context, index int, objects []adapters.Object) error {
+func (a *attempt) produceManifest(ctx context.Context, product Product, objects []adapters.Object) error {
 	var text bytes.Buffer
-	product := Product{Form: manifestForm, Index: index}
 	for _, o := range objects {
 		fmt.Fprintf(&text, manifestLine, o.Size, o.Key, o.Version, o.Encoding)
-		product.Covers += o.Size
+		if product.Form == manifestForm {
+			product.cover(o)
+		}
 	}
 	var packed bytes.Buffer
 	if err := compress(&packed, &text); err != nil {
 		return err
 	}
 	return a.produce(ctx, product, io.NewSectionReader(bytes.NewReader(packed.Bytes()), 0, int64(packed.Len())))
+}
+
+func (p *Product) cover(o adapters.Object) {
+	if p.Covers, p.Objects = p.Covers+o.Size, p.Objects+1; o.Class != "" {
+		if p.Classes == nil {
+			p.Classes = map[string]int64{}
+		}
+		p.Classes[o.Class] += o.Size
+	}
+}
+
+// A manifestWriter cuts a stream of objects into manifests.
+type manifestWriter struct {
+	*attempt
+	next  Product
+	open  []adapters.Object
+	bytes int64
+}
+
+func (w *manifestWriter) add(ctx context.Context, o adapters.Object) error {
+	if len(w.open) == manifestObjects || w.next.Form == manifestForm && w.bytes+o.Size > manifestBytes {
+		if err := w.flush(ctx); err != nil {
+			return err
+		}
+	}
+	w.open, w.bytes = append(w.open, o), w.bytes+o.Size
+	return nil
+}
+
+func (w *manifestWriter) flush(ctx context.Context) error {
+	if len(w.open) == 0 {
+		return nil
+	}
+	err := w.produceManifest(ctx, w.next, w.open)
+	w.open, w.bytes = w.open[:0], 0
+	w.next.Index++
+	return err
 }
 
 func (a *attempt) readManifest(ctx context.Context, p Piece) ([]adapters.Object, error) {

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 
@@ -13,7 +12,7 @@ import (
 	"hansa/internal/config"
 )
 
-// This file holds the jobs that copy or remove objects and compute nothing. One agent compares
+// This file holds the jobs that copy or remove objects and compute nothing. One task compares
 // the two sides and then does the work; another attempt finds what is done and sends the rest.
 
 // maxEvents is how many names a job's report holds.
@@ -32,6 +31,19 @@ type Mirrored struct {
 	EstimateUSD float64          `json:"estimate_usd"`
 	Error       string           `json:"error,omitempty"`
 }
+
+// A Quote prices a copy, so that the agent that has listed it can tell whether to go on.
+type Quote struct {
+	PerGB     float64 `json:"per_gb"`
+	PerObject float64 `json:"per_object"`
+	Budget    float64 `json:"budget"` // 0 means none
+}
+
+func (q Quote) estimate(t transfer.Totals) float64 {
+	return q.PerGB*float64(t.Bytes)/gigabyte + q.PerObject*float64(t.ToCopy)
+}
+
+func (q Quote) refuses(t transfer.Totals) bool { return q.Budget > 0 && q.estimate(t) > q.Budget }
 
 func (s *Spec) parseMirroring() (inputs []adapters.URL, output adapters.URL, err error) {
 	if len(s.Inputs) > 1 || !s.IsZero() {
@@ -90,47 +102,42 @@ func (a *authoriser) authoriseMirroring(inputs []adapters.URL, output adapters.U
 	return a.Order, nil
 }
 
-// mirrorCost prices the crossings to and from the agent.
-func (o *Order) mirrorCost(bytes int64) (usd float64) {
-	if len(o.Sources) == 0 || o.Sources[0].site() == o.Output.Site {
-		return 0
+// quote prices the requests, and the crossings to and from the agent.
+func (o *Order) quote() Quote {
+	q := Quote{Budget: o.Spec.Budget}
+	if len(o.Sources) == 0 {
+		return q
 	}
-	crossed := Result{Received: map[string]int64{o.Sources[0].site(): bytes}, Sent: map[string]int64{o.Output.Site: bytes}}
-	for _, c := range o.Charges(&Task{Site: o.Checker}, crossed) {
-		usd += c.USD
+	from, to := o.Sources[0].site(), o.Output.Site
+	if q.PerObject = o.site(from).Prices.Requests(1, 0) + o.site(to).Prices.Requests(0, 1); from != to {
+		for _, c := range o.Charges(&Task{Site: o.Checker}, Result{Traffic: Traffic{map[string]int64{to: gigabyte}, map[string]int64{from: gigabyte}}}) {
+			q.PerGB += c.USD
+		}
 	}
-	return usd
+	return q
 }
 
 func (r *runner) mirror(ctx context.Context) error {
-	t := Task{Name: "compare", Kind: Compare, Site: r.Checker, Output: r.Output, Mirror: r.Spec.Mirror}
+	t := Task{Name: "mirror", Kind: Mirror, Site: r.Checker, Output: r.Output, Mirror: r.Spec.Mirror, Quote: r.quote()}
+	if r.PlanOnly {
+		t.Name, t.Kind = "compare", Compare
+	}
 	if len(r.Sources) > 0 {
 		t.Inputs = r.Sources[0].Inputs
 	}
-	outcome := func(t Task) (*Mirrored, error) {
-		_, result, err := r.do(ctx, t)
-		if err == nil && result.Mirrored == nil {
-			err = &Failure{Message: fmt.Sprintf("the agent at site %s gave a malformed result for %s", t.Site, t.Name)}
-		}
-		if err != nil {
-			return nil, err
-		}
-		m := result.Mirrored
-		m.EstimateUSD = r.mirrorCost(m.Bytes)
-		return m, r.note(ctx, func(report *Report) { report.Mirrored, report.Step = m, "copy" })
-	}
-	m, err := outcome(t)
-	switch {
-	case err != nil:
+	if err := r.step(ctx, "copy"); err != nil {
 		return err
-	case r.PlanOnly || m.ToCopy+m.ToDelete == 0:
-	case r.Spec.Budget > 0 && m.EstimateUSD > r.Spec.Budget:
+	}
+	_, result, err := r.do(ctx, t)
+	m := result.Mirrored
+	if err != nil {
+		return err
+	} else if m == nil {
+		return t.malformed()
+	}
+	m.EstimateUSD, r.report.Mirrored = t.Quote.estimate(m.Totals), m
+	if !r.PlanOnly && t.Quote.refuses(m.Totals) {
 		return OverBudget.failf("the copy would cost $%.2f, which is over its budget of $%.2f", m.EstimateUSD, r.Spec.Budget)
-	default:
-		t.Name, t.Kind, t.Size = "mirror", Mirror, m.Bytes
-		if m, err = outcome(t); err != nil {
-			return err
-		}
 	}
 	if m.Error != "" {
 		return &Failure{Message: m.Error}
@@ -170,7 +177,10 @@ func (a *attempt) mirror(ctx context.Context) (err error) {
 	}
 	if a.Kind == Compare {
 		err = t.Preview()
-	} else {
+	} else if !a.Quote.refuses(t.Totals()) {
+		if a.Expect != nil {
+			a.Expect(t.Totals().Bytes)
+		}
 		err = t.Run(ctx)
 	}
 	// Objects that failed by themselves would again, and what was moved must be accounted for.

@@ -20,6 +20,10 @@ type Order struct {
 	Files   []File   `json:"files,omitempty"`
 	Output  Place    `json:"output"`
 	Checker string   `json:"checker"` // the site that looks at the output first
+
+	Slot       *Slot      `json:"slot,omitempty"`
+	Experience Experience `json:"experience,omitzero"`
+	Warnings   []string   `json:"warnings,omitempty"`
 }
 
 // A Site is what one job may do at a site.
@@ -34,6 +38,10 @@ type Site struct {
 	Reaches      []string          `json:"reaches,omitempty"` // whose stores its agent can use
 	Prices       federation.Prices `json:"prices"`
 	Bandwidth    int64             `json:"bandwidth"`
+	Directory    bool              `json:"directory,omitempty"` // its agent serves its stores, so they go when it does
+	Closed       string            `json:"closed,omitempty"`    // these three are its Agent's
+	Busy         float64           `json:"busy,omitempty"`
+	Room         int64             `json:"room,omitempty"`
 }
 
 func (s *Site) hasAgent() bool { return s.Scratch.Site != "" }
@@ -42,7 +50,8 @@ func (s *Site) computes() bool { return s.Why == "" }
 // bar keeps the job's programs off both of a site's engines.
 func (s *Site) bar(why string) {
 	if s.Why = cmp.Or(s.Why, why); s.Cluster.usable() {
-		s.Cluster.Why = why
+		cluster := *s.Cluster // which another Order may share
+		cluster.Why, s.Cluster = why, &cluster
 	}
 }
 
@@ -53,6 +62,7 @@ type Source struct {
 	Raw      []string `json:"raw"`     // the sites that may hold it
 	Derived  []string `json:"derived"` // the sites that may hold what the job makes of it
 	Private  bool     `json:"private,omitempty"`
+	Replicas []Source `json:"replicas,omitempty"` // of its one input
 }
 
 func (s *Source) site() string { return s.Inputs[0].Site }
@@ -79,5 +89,5 @@ func (o *Order) reaches(from, to string) bool { return slices.Contains(o.site(fr
 
 // Report returns the report of a job that has yet to start.
 func (o *Order) Report() Report {
-	return Report{ID: o.ID, State: Running, Step: "survey", Output: o.Output.URL.String(), Programs: o.Digest}
+	return Report{ID: o.ID, State: Running, Step: "survey", Output: o.Output.URL.String(), Programs: o.Digest, Warnings: slices.Clone(o.Warnings)}
 }

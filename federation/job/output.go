@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"hansa/adapters"
@@ -70,7 +71,9 @@ func (a *attempt) claim(ctx context.Context) error {
 	return err
 }
 
-func (a *attempt) holdsClaim(ctx context.Context) (bool, error) {
+func (a *attempt) holdsClaim(ctx context.Context) (bool, error) { return a.isClaimedBy(ctx, a.Job) }
+
+func (a *attempt) isClaimedBy(ctx context.Context, job string) (bool, error) {
 	body, err := a.open(ctx, a.Output, adapters.Object{Key: a.Output.join(claimName).URL.Key}, 0)
 	if errors.Is(err, adapters.ErrNotFound) {
 		return false, nil
@@ -79,7 +82,7 @@ func (a *attempt) holdsClaim(ctx context.Context) (bool, error) {
 	}
 	defer body.Close()
 	holder, err := io.ReadAll(io.LimitReader(body, 100))
-	return string(holder) == a.Job, err
+	return string(holder) == job, err
 }
 
 func (a *attempt) partPlace(p Piece) Place { return a.Output.join(a.Programs.PartName(p.Index)) }
@@ -181,16 +184,11 @@ func (a *attempt) retract(ctx context.Context) error {
 	if ours, err := a.holdsClaim(ctx); !ours || err != nil {
 		return err
 	}
-	err = inParallel(ctx, len(a.Pieces), largeTransfers, func(ctx context.Context, i int) error {
-		if ours, err := a.isPublished(ctx, a.Pieces[i]); !ours || err != nil {
-			return err
-		}
-		if err := a.Confirm(ctx); err != nil {
-			return err
-		}
-		return store.Delete(ctx, a.partPlace(a.Pieces[i]).URL.Key)
-	})
+	ours, err := a.published(ctx, a.Pieces)
 	if err != nil {
+		return err
+	}
+	if err := a.remove(ctx, store, ours...); err != nil {
 		return err
 	}
 	if err := store.Delete(ctx, a.Output.join(claimName).URL.Key); err != nil {
@@ -198,4 +196,57 @@ func (a *attempt) retract(ctx context.Context) error {
 	}
 	_ = store.Delete(ctx, a.Output.URL.Key) // the directory stays if others have written there
 	return nil
+}
+
+// published returns the places of the parts that the output holds.
+func (a *attempt) published(ctx context.Context, parts []Piece) ([]Place, error) {
+	places := make([]Place, len(parts))
+	err := inParallel(ctx, len(parts), largeTransfers, func(ctx context.Context, i int) error {
+		ours, err := a.isPublished(ctx, parts[i])
+		if ours {
+			places[i] = a.partPlace(parts[i])
+		}
+		return err
+	})
+	return slices.DeleteFunc(places, func(p Place) bool { return p == Place{} }), err
+}
+
+func (a *attempt) remove(ctx context.Context, store *adapters.Store, places ...Place) error {
+	return inParallel(ctx, len(places), largeTransfers, func(ctx context.Context, i int) error {
+		if err := a.Confirm(ctx); err != nil {
+			return err
+		}
+		return store.Delete(ctx, places[i].URL.Key)
+	})
+}
+
+// withdraw removes an earlier job's output, _SUCCESS first. What someone else has put there
+// stays, and then the claim that follows fails.
+func (a *attempt) withdraw(ctx context.Context) error {
+	store, err := a.Store(ctx, a.Output)
+	if err != nil {
+		return err
+	}
+	var parts []Piece
+	for _, p := range a.Replaces.Parts {
+		parts = append(parts, Piece{Product: p})
+	}
+	ours, err := a.published(ctx, parts)
+	if err != nil {
+		return err
+	}
+	if len(ours) == len(parts) {
+		if err := a.remove(ctx, store, a.Output.join(successName)); err != nil {
+			return err
+		}
+	} else if _, err := store.Stat(ctx, a.Output.join(successName).URL.Key); err == nil {
+		return a.taken()
+	}
+	claimed, err := a.isClaimedBy(ctx, a.Replaces.Job)
+	if err != nil {
+		return err
+	} else if claimed {
+		ours = append(ours, a.Output.join(claimName))
+	}
+	return a.remove(ctx, store, ours...)
 }

@@ -2,14 +2,17 @@ package job
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"hansa/mapreduce"
 	"hansa/placement"
 )
 
@@ -20,7 +23,10 @@ const maxOpenTasks = 128
 // pass the plan that its journal noted, if any. An error means that Run was
 // interrupted and should be called again; a job that fails is not an error.
 func Run(ctx context.Context, o *Order, plan *placement.Plan, d Dispatcher, j Journal) (Report, error) {
-	r := &runner{Order: o, dispatcher: d, journal: j, report: o.Report(), charged: map[string]bool{}}
+	r := &runner{
+		Order: o, whole: o, dispatcher: d, journal: j, report: o.Report(),
+		charged: map[string]bool{}, touched: map[Place]bool{}, done: map[string]outcome{}, tallies: map[string]tally{}, lost: map[string]string{},
+	}
 	r.report.Plan = plan
 	verdict := Verdict{State: Succeeded}
 	err := r.work(ctx)
@@ -37,63 +43,89 @@ func Run(ctx context.Context, o *Order, plan *placement.Plan, d Dispatcher, j Jo
 }
 
 type runner struct {
-	*Order
+	*Order            // less the sites that the job does without
+	whole      *Order // as it was authorised
 	dispatcher Dispatcher
 	journal    Journal
 	files      []File // the order's, pinned
-	surveyed   bool   // set once anything may have been written to scratch
+	loads      []load // one for each source
+	plan       *placement.Plan
+	round      int      // counts the changes of plan
+	avoidable  []string // the plan's sites that the job could do without
 	commit     commit
+	slot       *SlotReport // takes effect only if the job succeeds
 
 	mu      sync.Mutex
 	report  Report
 	charged map[string]bool
-	stops   []Task // for all that may have been started on a cluster
+	touched map[Place]bool     // the folders that tasks may have written to
+	done    map[string]outcome // by the task's hash, for a later plan to take up
+	tallies map[string]tally   // by the task's first name
+	lost    map[string]string  // why, by site
+	links   map[string]float64 // their best speeds
+	stops   []Task             // for all that may have been started on a cluster
 }
 
 // work does all that comes before the verdict.
 func (r *runner) work(ctx context.Context) error {
-	if r.Spec.Mirror != nil {
+	switch {
+	case r.Spec.Mirror != nil:
 		return r.mirror(ctx)
+	case r.Slot != nil && r.Slot.Remove:
+		r.removeFeed()
+		return nil
 	}
-	surveys, err := r.survey(ctx)
-	if err != nil {
+	if err := r.survey(ctx); err != nil {
 		return err
 	}
-	if r.report.Plan == nil {
-		plan, err := placement.Solve(r.problem(surveys))
-		if err != nil {
-			return &Failure{Message: unplannable(err)}
-		}
-		r.report.Plan = &plan
-	}
-	if r.PlanOnly {
-		return nil
+	if err := r.firstPlan(); err != nil || r.PlanOnly {
+		return err
 	}
 	// Trying programs on a cluster takes a while, and needs the plan's grants.
 	if err := r.note(ctx, func(*Report) {}); err != nil {
 		return err
 	}
-	if err := r.prepare(ctx); err != nil {
-		return err
+	parts, err := r.compute(ctx)
+	for len(r.lost) > 0 && errors.As(err, new(*Failure)) {
+		if err = r.planAround(); err == nil {
+			parts, err = r.compute(ctx)
+		}
 	}
-	if err := r.step(ctx, "gather"); err != nil {
-		return err
-	}
-	reduce, err := r.gather(ctx, surveys)
 	if err != nil {
 		return err
 	}
-	if err := r.step(ctx, "reduce"); err != nil {
-		return err
-	}
-	parts, _, err := r.do(ctx, reduce)
-	if err != nil {
-		return err
-	}
+	r.avoidable = nil // the parts are made, and only their site has them
 	if err := r.step(ctx, "commit"); err != nil {
 		return err
 	}
 	return r.publish(ctx, parts)
+}
+
+// compute carries out the plan as far as the parts.
+func (r *runner) compute(ctx context.Context) ([]Piece, error) {
+	r.findAvoidable()
+	if err := r.prepare(ctx, r.plan, false); err != nil {
+		return nil, err
+	}
+	if err := r.step(ctx, "gather"); err != nil {
+		return nil, err
+	}
+	gather := r.gather
+	if r.Slot != nil {
+		gather = r.gatherSlot
+	}
+	reduce, err := gather(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.step(ctx, "reduce"); err != nil {
+		return nil, err
+	}
+	parts, _, err := r.do(ctx, reduce)
+	if r.slot != nil {
+		r.slot.Wrote = written(r.ID, parts)
+	}
+	return parts, err
 }
 
 func (r *runner) step(ctx context.Context, name string) error {
@@ -109,30 +141,16 @@ func (r *runner) note(ctx context.Context, change func(*Report)) error {
 	return r.journal.Note(ctx, report)
 }
 
-func (r *runner) survey(ctx context.Context) ([]survey, error) {
-	if _, _, err := r.do(ctx, Task{Name: "check", Kind: Check, Site: r.Checker, Output: r.Output}); err != nil {
-		return nil, err
-	}
-	if err := r.pin(ctx); err != nil {
-		return nil, err
-	}
-	r.surveyed = true
-	surveys := make([]survey, len(r.Sources))
-	return surveys, each(ctx, len(r.Sources), func(ctx context.Context, i int) error {
-		source := r.Sources[i]
-		site := r.site(source.Surveyor)
-		task := Task{
-			Name: fmt.Sprintf("survey-%d", i), Kind: Survey, Site: site.Name,
-			Source: source.Inputs[0].URL, Inputs: source.Inputs, Scratch: site.Scratch, Private: source.Private,
-			Sample: r.hasChoice() && r.Spec.Jar == nil, // a jar's input need not be lines
-		}
-		if task.Sample && site.computes() {
-			task.Programs = r.Spec.Job
-		}
-		manifests, result, err := r.do(ctx, task)
-		surveys[i] = survey{manifests: manifests, sample: result.Sample}
-		return err
-	})
+// An outcome is a task that has been done, under the name that it had.
+type outcome struct {
+	Task
+	Result
+}
+
+func shortHash(v ...any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(v) // these types always encode
+	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 // do gets a task done and counts it. The first failure ends the job's other work.
@@ -141,16 +159,27 @@ func (r *runner) do(ctx context.Context, t Task) ([]Piece, Result, error) {
 	if t.Programs.External() && t.Output.Site == "" { // a task on the output only names the parts
 		t.Files = r.files
 	}
-	r.noteCluster(t)
+	name, hash := t.Name, shortHash(t)
+	earlier, done := r.begin(&t, hash)
 	var pieces []Piece
-	result, err := r.dispatcher.Do(ctx, t)
+	var err error
+	result := earlier.Result
+	if !done {
+		result, err = r.dispatcher.Do(ctx, t)
+	}
 	if err == nil {
 		pieces, err = t.pieces(result)
 	}
-	if err == nil {
-		err = r.count(&t, result, pieces)
-	}
-	if f, ok := errors.AsType[*Failure](err); ok && !t.Kind.Closing() {
+	f, failed := errors.AsType[*Failure](err)
+	switch {
+	case err == nil:
+		r.count(name, hash, outcome{t, result}, pieces)
+	case !failed || t.Kind.Closing() || t.optional:
+	case f.Cause == SiteLost && slices.Contains(t.Avoidable, f.Site):
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.lost[f.Site] = max(r.lost[f.Site], f.Message) // the same, whichever task came first
+	default:
 		if _, err := r.journal.Decide(ctx, f.verdict()); err != nil {
 			return nil, result, err
 		}
@@ -158,46 +187,79 @@ func (r *runner) do(ctx context.Context, t Task) ([]Piece, Result, error) {
 	return pieces, result, err
 }
 
-func (r *runner) count(t *Task, result Result, made []Piece) error {
+// begin completes a task, or makes it the one like it that an earlier plan has had done.
+func (r *runner) begin(t *Task, hash string) (earlier outcome, done bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if earlier, done = r.done[hash]; done {
+		*t = earlier.Task
+		return earlier, true
+	}
+	if r.round > 0 && !t.Kind.Closing() { // a name stands for one task, and for one failure
+		if t.Name += "-" + shortHash(hash, r.round); t.Cluster != nil {
+			r.onCluster(t)
+		}
+	}
+	for _, site := range r.avoidable {
+		needs := func(a Access) bool { return a.Site == site }
+		if !t.Kind.Closing() && (site == t.Site || slices.ContainsFunc(t.Accesses(1), needs) && r.site(site).Directory) {
+			t.Avoidable = append(t.Avoidable, site)
+		}
+	}
+	if r.touched[t.Scratch] = true; t.Cluster != nil {
+		r.touched[r.whole.site(t.Site).Scratch] = true
+	}
+	if t.startsWork() {
+		r.stops = append(r.stops, Task{Name: "stop-" + t.Name, Kind: Stop, Site: t.Site, Cluster: t.Cluster})
+	}
+	return earlier, false
+}
+
+// A tally is what one task has read, which counts only while its work is of use.
+type tally struct {
+	mapreduce.Result
+	bytes   int64
+	seconds float64 // on the agent
+}
+
+func (t tally) addTo(report *Report) {
+	report.BytesRead += t.bytes
+	report.InputRecords += t.InputRecords
+	for name, n := range t.Counters {
+		if report.Counters == nil {
+			report.Counters = map[string]int64{}
+		}
+		report.Counters[name] += n
+	}
+}
+
+func (r *runner) count(name, hash string, o outcome, made []Piece) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := &r.report
-	for _, c := range r.Charges(t, result) {
+	r.done[hash] = o
+	r.noteSpeeds(o)
+	for _, c := range r.whole.Charges(&o.Task, o.Result) {
 		if !r.charged[c.Key] {
 			r.charged[c.Key] = true
-			report.CostUSD += c.USD
-			if c.Kind == TransferCharge {
+			c.addTo(&report.Costs)
+			if report.CostUSD = report.Costs.Total(); c.Kind == TransferCharge {
 				report.BytesMoved += c.Bytes
 			}
 		}
 	}
-	switch t.Kind {
-	case Survey:
-		_, size := sizeOf(made)
-		report.BytesInput += size
-		report.Objects += result.Objects
-		report.Skipped += result.Skipped
-	case Map, Reduce:
-		_, size := sizeOf(t.allPieces())
-		report.BytesRead += size
-		report.InputRecords += result.InputRecords
-		for name, n := range result.Counters {
-			if report.Counters == nil {
-				report.Counters = map[string]int64{}
-			}
-			report.Counters[name] += n
+	if o.Kind.Computes() {
+		t := tally{Result: o.Result.Result}
+		if _, t.bytes = sizeOf(o.allPieces()); o.Kind == Map && o.Cluster == nil && t.bytes > 0 {
+			t.seconds = o.Seconds
 		}
-		if t.Kind == Reduce {
-			report.OutputRecords = result.OutputRecords
-			report.BytesWritten, _ = sizeOf(made)
-		}
+		r.tallies[name] = t
+		t.addTo(report)
 	}
-	// Past the gathering, stopping would save little and lose everything.
-	if report.Step == "gather" && !t.Kind.Closing() && report.CostUSD > r.ceiling(report.Plan) {
-		return &Failure{Message: fmt.Sprintf("stopped at $%.4g, past the job's ceiling of $%.4g; raise `budget` to go further",
-			report.CostUSD, r.ceiling(report.Plan))}
+	if o.Kind == Reduce {
+		report.OutputRecords = o.OutputRecords
+		report.BytesWritten, _ = sizeOf(made)
 	}
-	return nil
 }
 
 // each runs fn for 0 to n-1 side by side. After a Failure it still waits for the

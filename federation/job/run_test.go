@@ -200,18 +200,6 @@ func TestAnInputThatChangesFailsTheJob(t *testing.T) {
 	}
 }
 
-func TestAJobStopsAtItsCeiling(t *testing.T) {
-	b := twoSites(t)
-	m := b.start(b.countBoth())
-	// A plan that was far too hopeful.
-	*m.order.site("a").Prices.Compute = 1e9
-	m.report.Plan = &placement.Plan{Site: "b", Engine: placement.Embedded, CostUSD: 1, OutputRoute: []string{"b"}, Moves: []placement.Move{
-		{Mode: placement.Partial, Engine: placement.Embedded, Route: []string{"a", "b"}}, {Mode: placement.Raw, Route: []string{"b"}},
-	}}
-	wantState(t, m.run(), Failed, "ceiling")
-	b.wantCleanScratch()
-}
-
 func TestResidencyShapesThePlan(t *testing.T) {
 	spec := func(b *testbed) Spec { return wordCount(b.url("us", "out"), b.url("eu", "in")) }
 	testbed := func(export federation.Export) *testbed {

@@ -41,8 +41,12 @@ type Growth struct {
 }
 
 func (g Growth) at(size, sampled int64) float64 {
-	return float64(g.Bytes) * math.Pow(float64(size)/float64(sampled), min(max(g.Power, 0), 1))
+	return float64(g.Bytes) * math.Pow(float64(size)/float64(sampled), g.power())
 }
+
+func (g Growth) power() float64 { return min(max(g.Power, 0), 1) }
+
+func (s *Sample) ratio() float64 { return float64(s.Mapped.Bytes) / float64(s.Stored) }
 
 // leastPower allows for the keys that a small sample has had no chance to show.
 const leastPower = 0.3

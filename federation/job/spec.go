@@ -28,10 +28,14 @@ type Spec struct {
 	Goal          placement.Goal  `json:"goal,omitempty" yaml:"goal"`
 	Deadline      config.Duration `json:"deadline,omitempty" yaml:"deadline"`
 	Budget        float64         `json:"budget,omitempty" yaml:"budget"`
-	Site          string          `json:"site,omitempty" yaml:"site"`
-	Engine        string          `json:"engine,omitempty" yaml:"engine"`
-	Project       string          `json:"project,omitempty" yaml:"project"`
-	Mirror        *Mirroring      `json:"mirror,omitempty" yaml:"-"`
+	// AskAbove pauses the job before it starts if its estimate is more.
+	AskAbove float64 `json:"ask_above,omitempty" yaml:"-"`
+	// Replicas names, for an input, other places that hold the same objects.
+	Replicas map[string]config.List `json:"replicas,omitempty" yaml:"replicas"`
+	Site     string                 `json:"site,omitempty" yaml:"site"`
+	Engine   string                 `json:"engine,omitempty" yaml:"engine"`
+	Project  string                 `json:"project,omitempty" yaml:"project"`
+	Mirror   *Mirroring             `json:"mirror,omitempty" yaml:"-"`
 }
 
 // Validate reports the first mistake, as a *config.Error.
@@ -57,7 +61,7 @@ func (s *Spec) parse() (inputs []adapters.URL, output adapters.URL, err error) {
 	case s.Engine != "" && s.Engine != placement.Embedded && !slices.Contains(clusters.Types, s.Engine):
 		err = config.Errorf("engine", "should be one of %s, %s", placement.Embedded, strings.Join(clusters.Types, ", "))
 	default:
-		err = federation.CheckAmount("budget", s.Budget)
+		err = cmp.Or(federation.CheckAmount("budget", s.Budget), federation.CheckAmount("ask_above", s.AskAbove), s.checkReplicas())
 	}
 	if err != nil {
 		return nil, output, err

@@ -123,6 +123,9 @@ func standaloneOrder(r Request) (*Order, error) {
 	if o.Spec.Engine != "" && o.Spec.Engine != placement.Embedded {
 		return nil, config.Errorf("engine", "a standalone run has no %s engine; run `hansa login URL`", o.Spec.Engine)
 	}
+	if len(o.Spec.Replicas) > 0 {
+		o.Warnings = []string{"a standalone run reads the inputs, and not their replicas"}
+	}
 	free := new(float64)
 	o.Sites = []Site{{
 		Name: LocalSite, Run: true, Reaches: []string{LocalSite},

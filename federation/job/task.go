@@ -14,23 +14,24 @@ type Kind string
 
 // The kinds of task, in the order that a job meets them.
 const (
-	Check   Kind = "check"   // Output must not exist
-	Pin     Kind = "pin"     // the version of a file in a store
-	Survey  Kind = "survey"  // Inputs to manifests, totals and a sample
-	Prepare Kind = "prepare" // Programs must be able to start
-	Pack    Kind = "pack"    // a manifest's objects to a bundle
-	Copy    Kind = "copy"    // Pieces, one hop further
-	Map     Kind = "map"     // a manifest's objects, or their bundle, to runs
-	Reduce  Kind = "reduce"  // runs, and manifests of objects at hand, to parts
-	Claim   Kind = "claim"   // Output becomes this job's alone
-	Publish Kind = "publish" // parts to Output
-	Seal    Kind = "seal"    // _SUCCESS, and the claim goes
-	Retract Kind = "retract" // undoes Claim and Publish
-	Stop    Kind = "stop"    // ends another task's work on the site's cluster
-	Clean   Kind = "clean"   // removes Output, which is the job's scratch folder
+	Check    Kind = "check"    // Output must not exist
+	Pin      Kind = "pin"      // the version of a file in a store
+	Survey   Kind = "survey"   // Inputs to manifests, totals and a sample
+	Prepare  Kind = "prepare"  // Programs must be able to start
+	Pack     Kind = "pack"     // a manifest's objects to a bundle
+	Copy     Kind = "copy"     // Pieces, one hop further
+	Map      Kind = "map"      // a manifest's objects, or their bundle, to runs
+	Reduce   Kind = "reduce"   // runs, and manifests of objects at hand, to parts
+	Withdraw Kind = "withdraw" // removes what an earlier job of the same feed put in Output
+	Claim    Kind = "claim"    // Output becomes this job's alone
+	Publish  Kind = "publish"  // parts to Output
+	Seal     Kind = "seal"     // _SUCCESS, and the claim goes
+	Retract  Kind = "retract"  // undoes Claim and Publish
+	Stop     Kind = "stop"     // ends another task's work on the site's cluster
+	Clean    Kind = "clean"    // removes Output, which is the job's scratch folder
 
 	Compare Kind = "compare" // says what Mirror would do
-	Mirror  Kind = "mirror"  // copies its input to Output, or removes Output
+	Mirror  Kind = "mirror"  // copies its input to Output, or removes Output, if that is within its budget
 )
 
 // Closing reports whether tasks of this kind carry out a verdict, and so run after it.
@@ -78,9 +79,10 @@ const (
 	compressedForm Form = "bundle-zst"
 	runForm        Form = "run"
 	partForm       Form = "part"
+	seenForm       Form = "seen" // like a manifest, of the objects that a feed has consumed
 )
 
-var forms = []Form{manifestForm, bundleForm, compressedForm, runForm, partForm}
+var forms = []Form{manifestForm, bundleForm, compressedForm, runForm, partForm, seenForm}
 
 // A Product is an object that an attempt wrote. It carries no URL: the job works
 // that out, so an agent cannot point later tasks at data of its choosing.
@@ -89,8 +91,12 @@ type Product struct {
 	Index  int    `json:"index"` // the partition of a run or part; a manifest's number
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
-	// Covers is the stored size of the objects that a manifest lists.
-	Covers int64 `json:"covers,omitempty"`
+
+	// These describe the objects that a manifest lists.
+	Covers  int64            `json:"covers,omitempty"` // their stored size
+	Objects int64            `json:"objects,omitempty"`
+	Classes map[string]int64 `json:"classes,omitempty"` // the bytes in each cold storage class
+	Period  int              `json:"period,omitempty"`  // of a feed
 }
 
 func (p Product) name() string { return fmt.Sprintf("%s-%05d", p.Form, p.Index) }
@@ -111,11 +117,17 @@ type Task struct {
 	Site string `json:"site"`
 	Size int64  `json:"size"` // the bytes that it will report as progress
 
-	Programs mapreduce.Job `json:"programs,omitzero"`
-	Files    []File        `json:"files,omitempty"`    // for Programs
-	Compress bool          `json:"compress,omitempty"` // for Pack
-	Sample   bool          `json:"sample,omitempty"`   // for Survey, which also tries any Programs
-	Mirror   *Mirroring    `json:"mirror,omitempty"`   // for Compare and Mirror
+	Programs    mapreduce.Job `json:"programs,omitzero"`
+	Files       []File        `json:"files,omitempty"`       // for Programs
+	Compress    bool          `json:"compress,omitempty"`    // for Pack
+	Sample      bool          `json:"sample,omitempty"`      // for Survey, which also tries any Programs
+	Mirror      *Mirroring    `json:"mirror,omitempty"`      // for Compare and Mirror
+	Quote       Quote         `json:"quote,omitzero"`        // for Mirror
+	Fingerprint bool          `json:"fingerprint,omitempty"` // for a Survey that is set beside a replica's
+	Lookups     []Lookup      `json:"lookups,omitempty"`     // for a feed's Survey, whose Pieces are what it has seen
+	Replaces    *Written      `json:"replaces,omitempty"`    // for Withdraw
+	// Avoidable are the sites that the task needs, but its job does not: see [Lost].
+	Avoidable []string `json:"avoidable,omitempty"`
 	// Private keeps what programs say at the site, as the server may not hold this data.
 	Private bool `json:"private,omitempty"`
 
@@ -130,6 +142,8 @@ type Task struct {
 	// its Reduce maps all that has come raw, as Batches.
 	Cluster *ClusterWork `json:"cluster,omitempty"`
 	Batches []Batch      `json:"batches,omitempty"`
+
+	optional bool // its failure is not the job's
 }
 
 // A Batch is manifests of one source, whose objects are in its Inputs or else in a bundle.
@@ -182,8 +196,10 @@ func (t *Task) Accesses(attempt int) []Access {
 		i := slices.IndexFunc(all[first:], func(a Access) bool { return a.Site == piece.Folder.Site })
 		if i < 0 {
 			all = append(all, Access{Place: piece.Folder})
-		} else if a := &all[first+i]; !a.URL.Contains(piece.Folder.URL) {
-			a.URL.Key = a.URL.Key[:strings.LastIndex(strings.TrimSuffix(a.URL.Key, "/"), "/")+1] // the job's folder
+			continue
+		}
+		for a := &all[first+i]; !strings.HasPrefix(piece.Folder.URL.Key, a.URL.Key); { // up to the job's folder, or its feed's
+			a.URL.Key = a.URL.Key[:strings.LastIndex(strings.TrimSuffix(a.URL.Key, "/"), "/")+1]
 		}
 	}
 	if t.Scratch.Site != "" {
@@ -227,27 +243,64 @@ type Result struct {
 	Products []Product `json:"products,omitempty"`
 	mapreduce.Result
 
-	Objects  int64     `json:"objects,omitempty"`
-	Skipped  int64     `json:"skipped,omitempty"`
-	Sample   *Sample   `json:"sample,omitempty"`
-	Mirrored *Mirrored `json:"mirrored,omitempty"`
-	Pinned   *Pinned   `json:"pinned,omitempty"`
+	Objects     int64        `json:"objects,omitempty"`
+	Skipped     int64        `json:"skipped,omitempty"`
+	Sample      *Sample      `json:"sample,omitempty"`
+	Mirrored    *Mirrored    `json:"mirrored,omitempty"`
+	Pinned      *Pinned      `json:"pinned,omitempty"`
+	Listed      *Fingerprint `json:"listed,omitempty"`
+	Overwritten Names        `json:"overwritten,omitzero"`
 
-	// Bytes that crossed to or from other sites, by site.
+	Traffic
+	Seconds float64 `json:"seconds,omitempty"`
+	// The best speeds, in bytes a second, of large objects to and from other sites.
+	SendSpeed    map[string]float64 `json:"send_speed,omitempty"`
+	ReceiveSpeed map[string]float64 `json:"receive_speed,omitempty"`
+}
+
+// Traffic is the bytes that crossed to or from other sites, by site.
+type Traffic struct {
 	Sent     map[string]int64 `json:"sent,omitempty"`
 	Received map[string]int64 `json:"received,omitempty"`
+}
+
+// Names are how many objects there are of some kind, and the first few.
+type Names struct {
+	Count int64          `json:"count"`
+	First []adapters.URL `json:"first,omitempty" doc:"Left out if the server may not hold the data"`
+}
+
+const maxNames = 10
+
+func (n *Names) add(count int64, urls ...adapters.URL) {
+	n.Count, n.First = n.Count+count, append(n.First, urls[:min(len(urls), maxNames-len(n.First))]...)
+}
+
+func (n Names) String() string {
+	text := fmt.Sprint(n.Count, " of the objects")
+	if n.First != nil {
+		text += ": " + strings.Trim(fmt.Sprint(n.First), "[]")
+	}
+	if n.First != nil && n.Count > int64(len(n.First)) {
+		text += " and more"
+	}
+	return text
 }
 
 // pieces places a result's products.
 func (t *Task) pieces(r Result) ([]Piece, error) {
 	pieces := make([]Piece, len(r.Products))
 	for i, p := range r.Products {
-		if !slices.Contains(forms, p.Form) || p.Index < 0 || p.Size < 0 || p.Covers < 0 {
-			return nil, &Failure{Message: fmt.Sprintf("the agent at site %s gave a malformed result for %s", t.Site, t.Name)}
+		if !slices.Contains(forms, p.Form) || p.Index < 0 || p.Size < 0 || p.Covers < 0 || p.Objects < 0 {
+			return nil, t.malformed()
 		}
 		pieces[i] = Piece{Product: p, Folder: t.Folder(r.Attempt)}
 	}
 	return pieces, nil
+}
+
+func (t *Task) malformed() error {
+	return failf("the agent at site %s gave a malformed result for %s", t.Site, t.Name)
 }
 
 func sizeOf(pieces []Piece) (stored, covered int64) {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,11 +58,24 @@ func (a *attempt) create(ctx context.Context, at Place, data io.ReaderAt, size i
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	if err := store.Create(ctx, at.URL.Key, adapters.Lively(data, a.Progress), size); err != nil {
 		return err
 	}
 	a.crossed(a.result.Sent, at.Site, size)
+	a.clock(a.result.SendSpeed, at.Site, size, began)
 	return nil
+}
+
+// leastTimed is the smallest object whose time says more of a link's speed than of its delay.
+const leastTimed = 4 << 20
+
+func (a *attempt) clock(speeds map[string]float64, site string, bytes int64, began time.Time) {
+	if site != a.Site && bytes >= leastTimed {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		speeds[site] = max(speeds[site], float64(bytes)/max(time.Since(began).Seconds(), 1e-3))
+	}
 }
 
 // produce stores one of the attempt's products.
@@ -150,7 +164,11 @@ func (a *attempt) move(ctx context.Context, p Piece, to Place) (err error) {
 	if c.To, err = a.Store(ctx, to); err != nil {
 		return err
 	}
-	if err = a.Mover.Copy(ctx, c); errors.Is(err, adapters.ErrDamaged) || errors.Is(err, adapters.ErrChanged) {
+	began := time.Now()
+	if err = a.Mover.Copy(ctx, c); err == nil {
+		a.clock(a.result.ReceiveSpeed, p.Folder.Site, p.Size, began)
+		a.clock(a.result.SendSpeed, to.Site, p.Size, began)
+	} else if errors.Is(err, adapters.ErrDamaged) || errors.Is(err, adapters.ErrChanged) {
 		return &mismatch{p.place().URL}
 	}
 	return err

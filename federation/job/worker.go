@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"hansa/adapters"
 	"hansa/federation/shipping"
@@ -43,24 +45,34 @@ type Worker struct {
 	// Progress gets bytes done towards the task's Size, or 0 for any other sign
 	// of life. Calls overlap.
 	Progress func(bytes int64)
-	Log      io.Writer
+	// Expect, if set, gets the Size of a task that did not know it beforehand.
+	Expect func(bytes int64)
+	Log    io.Writer
 }
 
 // Do makes one attempt at a task. Its errors are all a *Failure.
 func (w Worker) Do(ctx context.Context, t Task, number int) (Result, error) {
 	w.Mover = cmp.Or(w.Mover, &adapters.Mover{TempDir: w.TempDir})
-	a := &attempt{Worker: w, Task: t, result: Result{Attempt: number, Sent: map[string]int64{}, Received: map[string]int64{}}}
+	a := &attempt{Worker: w, Task: t, result: Result{
+		Attempt: number, Traffic: Traffic{map[string]int64{}, map[string]int64{}}, SendSpeed: map[string]float64{}, ReceiveSpeed: map[string]float64{},
+	}}
+	began := time.Now()
 	do, ok := map[Kind]func(context.Context) error{
 		Check: a.check, Pin: a.pin, Prepare: a.prepare, Survey: a.survey, Pack: a.pack, Copy: a.copy, Map: a.compute, Reduce: a.compute,
-		Claim: a.claim, Publish: a.publish, Seal: a.seal, Retract: a.retract, Stop: a.stop, Clean: a.clean,
+		Withdraw: a.withdraw, Claim: a.claim, Publish: a.publish, Seal: a.seal, Retract: a.retract, Stop: a.stop, Clean: a.clean,
 		Compare: a.mirror, Mirror: a.mirror,
 	}[t.Kind]
 	if !ok {
 		return Result{}, &Failure{Message: fmt.Sprintf("this agent does not know tasks of kind %q; upgrade it", t.Kind)}
 	}
 	if err := a.withFiles(ctx, func(ctx context.Context) error { return a.withCluster(ctx, do) }); err != nil {
-		return Result{}, a.explain(err)
+		failure := *a.explain(err)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		failure.Used = &Traffic{maps.Clone(a.result.Sent), maps.Clone(a.result.Received)}
+		return Result{}, &failure
 	}
+	a.result.Seconds = time.Since(began).Seconds()
 	if t.Private {
 		a.result.Counters = nil // a program chooses their names
 	}

@@ -3,6 +3,7 @@ package online
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -33,6 +34,9 @@ type Result struct {
 	Running   []float64 `json:"-"` // the cost up to each slot
 }
 
+// Live are the policies that need no future.
+var Live = Policies[2:]
+
 // ErrCannotStay is the refusal of the policy stay.
 var ErrCannotStay = errors.New("start: the policy stay needs a site that can host")
 
@@ -56,6 +60,30 @@ func Simulate(in *Instance, s Settings) (Result, error) {
 		r.Plan, r.Running = append(r.Plan, m.sites[chosen].ID), append(r.Running, r.Cost)
 	}
 	return r, nil
+}
+
+// Next returns the site that a policy chooses for an instance's last slot, when those before it
+// were spent at the sites that past names.
+func Next(in *Instance, s Settings, past []string) (string, error) {
+	if err := errors.Join(in.Validate(), s.validate()); err != nil {
+		return "", err
+	}
+	if len(past) != len(in.Volume)-1 || !slices.Contains(Live, s.Policy) || s.Perfect {
+		return "", errors.New("a live choice needs an online policy, and a site for each earlier slot")
+	}
+	m, slots := newModel(in)
+	choose, err := m.policy(s, slots)
+	if err != nil {
+		return "", err
+	}
+	current := m.start
+	for t, id := range past {
+		choose(slots[:t+1:t+1], current) // for what the policy remembers
+		if k := in.site(id); k >= 0 {
+			current = k
+		}
+	}
+	return m.sites[choose(slots, current)].ID, nil
 }
 
 func (s Settings) validate() error {
