@@ -98,11 +98,12 @@ func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limi
 	wsfedServer := &wsfed.Server{URL: host, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
 	browser.Tellers = map[string]login.Teller{oauth.Protocol: oauthServer.Tell, wsfed.Protocol: wsfedServer.Tell}
 	browser.Tour, browser.Ended = samlServer, oauthServer.Ended
+	api := &admin.API{Trust: s.Trust, Pipeline: p, Trail: p.Trail}
 
 	for _, part := range []interface{ Mount(*http.ServeMux) }{
 		browser, oauthServer, samlServer, wsfedServer,
 		&wstrust.Server{URL: host, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now},
-		&admin.API{Trust: s.Trust, Pipeline: p, Trail: p.Trail},
+		api, &admin.Desk{API: api, DB: db, Find: s.find, Bearer: oauthServer.Bearer},
 	} {
 		part.Mount(s.mux)
 	}
@@ -113,6 +114,15 @@ func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limi
 		p.Keys.Maintain, limits.Collect, browser.Collect, oauthServer.Collect, func(ctx context.Context) error { return once.Collect(ctx, db, p.Now()) },
 	}
 	return errors.Join(browser.Migrate(ctx), oauthServer.Migrate(ctx))
+}
+
+// find returns who has a name, or a refusal.
+func (s *Server) find(ctx context.Context, name string) (identity.Principal, error) {
+	who, err := s.Accounts.Principal(ctx, name)
+	if errors.Is(err, accounts.ErrNotFound) {
+		err = identity.Refuse("nobody is called %.100q", name)
+	}
+	return who, err
 }
 
 // PinnedCertificate returns, as DER, the certificate of the key that signs for a

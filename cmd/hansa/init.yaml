@@ -3,6 +3,10 @@ url: %q
 %sorganisation: home
 jurisdiction: home
 
+# Admins decide on partners, search the audit trail, and see every job.
+organisations:
+  - {name: home, admins: {group: hansa-admins}}
+
 sites:
   - name: home
     cloud: directory

@@ -23,11 +23,15 @@ func newJobs(a *app) *cobra.Command {
 			return run(ctx, broker, args)
 		}))
 	}
-	var limit int
+	var listing api.Listing
 	list := onBroker("list", "List your jobs, newest first", 0, func(ctx context.Context, broker api.Client, _ []string) error {
-		return a.listJobs(ctx, broker, limit)
+		return a.listJobs(ctx, broker, listing)
 	})
-	list.Flags().IntVar(&limit, "limit", 20, "how many to list")
+	list.Flags().IntVar(&listing.Limit, "limit", 20, "how many to list")
+	list.Flags().BoolVar(&listing.All, "all", false, "other people's too, in the projects where you have a role")
+	list.Flags().StringVar(&listing.Project, "project", "", "everyone's in the project with this `name`")
+	list.Flags().StringVar(&listing.State, "state", "", "only those that are `running`, succeeded, failed or cancelled")
+	list.Flags().StringVar(&listing.Before, "before", "", "only those older than the job with this `id`")
 	return family("jobs", "List, follow and cancel your jobs", list,
 		onBroker("show ID", "Show a job's plan, progress and outcome", 1, a.showJob),
 		onBroker("logs ID", "Show what a job's programs wrote to standard error", 1, a.showLogs),
@@ -36,18 +40,23 @@ func newJobs(a *app) *cobra.Command {
 	)
 }
 
-func (a *app) listJobs(ctx context.Context, broker api.Client, limit int) error {
-	jobs, err := broker.Jobs(ctx, limit)
+func (a *app) listJobs(ctx context.Context, broker api.Client, listing api.Listing) error {
+	jobs, err := broker.List(ctx, listing)
 	if err != nil {
 		return err
 	}
 	rows := [][]string{{"ID", "STATE", "SUBMITTED", "TOOK", "SITE", "OUTPUT"}}
+	shared := listing.All || listing.Project != ""
+	if shared {
+		rows[0] = append(rows[0], "PROJECT", "OWNER")
+	}
 	for _, j := range jobs {
 		site := ""
 		if j.Plan != nil {
 			site = j.Plan.Site
 		}
-		rows = append(rows, []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(elapsed(j)), site, j.Output})
+		row := []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(elapsed(j)), site, j.Output, j.Project, j.Owner}
+		rows = append(rows, row[:len(rows[0])])
 	}
 	return a.show(jobs, terminal.Table(rows))
 }

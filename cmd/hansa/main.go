@@ -25,7 +25,7 @@ const exitCodes = `Exit codes:
   1    the job or the command failed
   2    a mistake in the command line, a job file or the settings
   3    not signed in, or the sign-in has ended
-  4    refused by an agreement or a residency rule
+  4    refused by an agreement, a role or a residency rule
   5    the job was cancelled
   130  interrupted; a job on a server runs on`
 
@@ -107,7 +107,7 @@ func newRoot(a *app) *cobra.Command {
 	}{
 		{"For analysts:", []*cobra.Command{newLogin(a), newLogout(a), newWhoami(a), newToken(a), newCredentials(a), newExec(a), newRun(a), newPlan(a), newStreaming(a), newJobs(a)}},
 		{"For data:", []*cobra.Command{newLs(a), newCat(a), newCp(a), newSync(a), newRm(a)}},
-		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPrices(a), newSimulate(a), newServe(), newAgent()}},
+		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPartners(a), newUsage(a), newAudit(a), newPrices(a), newSimulate(a), newServe(), newAgent()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -14,6 +14,7 @@ import (
 	"hansa/federation/api"
 	"hansa/federation/job"
 	"hansa/internal/terminal"
+	"hansa/internal/words"
 	"hansa/placement"
 )
 
@@ -27,23 +28,9 @@ func plural[N int | int64](n N, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
-func size(bytes int64) string     { return humanize.Bytes(uint64(max(bytes, 0))) }
+var size, dollars, duration = words.Size, words.Dollars, words.Duration
+
 func gigabytes(gb float64) string { return size(int64(gb * 1e9)) }
-
-// dollars keeps three significant digits of a small amount.
-func dollars(usd float64) string {
-	if usd <= 0 {
-		return "$0"
-	}
-	return fmt.Sprintf("$%.*f", min(max(2, 2-int(math.Floor(math.Log10(usd)))), 12), usd)
-}
-
-func duration(d time.Duration) string {
-	if d < 10*time.Second {
-		return fmt.Sprintf("%.1fs", d.Seconds())
-	}
-	return d.Round(time.Second).String()
-}
 
 func elapsed(j api.Job) time.Duration {
 	if j.Ended.IsZero() {
@@ -53,13 +40,8 @@ func elapsed(j api.Job) time.Duration {
 }
 
 func stateOf(j api.Job) string {
-	switch {
-	case j.State != job.Running:
-		return string(j.State)
-	case j.Stopping:
-		return "stopping"
-	case j.Paused != "":
-		return "paused"
+	if phase := j.Phase(); phase != string(job.Running) {
+		return phase
 	}
 	return "running (" + j.Step + ")"
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,7 +23,6 @@ import (
 	"hansa/sts/pipeline"
 	"hansa/sts/rules"
 	"hansa/sts/trail"
-	"hansa/sts/trust"
 )
 
 // A rehearsal is how a command runs rules.
@@ -186,19 +184,15 @@ func (r *rehearsal) rehearse(ctx context.Context, s *server.Settings, name strin
 		party, err := service.Trust.Party(name)
 		if err != nil {
 			return err
-		} else if party.Policy == nil {
-			return fmt.Errorf("%s is one of Hansa's own parties, which have no rules", party.Name)
-		}
-		request := pipeline.Request{Party: party}
-		if party.XML == nil { // as the first of its clients would ask
-			request.Party.Clients = append(slices.Clip(party.Clients), "rehearsal")
-			request.Client = trust.Client{ID: request.Party.Clients[0]}
 		}
 		who, err := service.Accounts.Principal(ctx, r.user)
 		if err != nil {
 			return err
 		}
-		who.AuthTime, request.Person = service.Pipeline.Now(), &who
+		request, err := service.Pipeline.Rehearsal(party, who)
+		if err != nil {
+			return err
+		}
 		issued, err = service.Pipeline.Rehearse(trail.WithOrigin(ctx, trail.Origin{Address: address, Path: "/adfs/ls/"}), request, trace)
 		return err
 	})

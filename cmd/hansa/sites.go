@@ -12,39 +12,81 @@ import (
 	"hansa/cmd/hansa/server"
 	"hansa/deploy"
 	"hansa/federation"
+	"hansa/federation/api"
 	"hansa/federation/broker"
+	"hansa/federation/partner"
 	"hansa/internal/config"
 	"hansa/internal/database"
 	"hansa/internal/terminal"
 )
 
+func withBroker(ctx context.Context, s *server.Settings, use func(*database.DB) error) error {
+	return s.WithDatabase(ctx, s.Database.Broker, func(db *database.DB) (err error) {
+		if err := broker.Migrate(ctx, db); err != nil {
+			return err
+		}
+		if s.Partners, err = (partner.Registry{DB: db}).Proofs(ctx); err != nil {
+			return err
+		}
+		return use(db)
+	})
+}
+
+// onBroker returns a command that acts on a server's settings and its broker's database.
+func onBroker(use, short string, args cobra.PositionalArgs, do func(context.Context, *server.Settings, *database.DB, []string) error) *cobra.Command {
+	return onServer(use, short, args, func(ctx context.Context, s *server.Settings, args []string) error {
+		return withBroker(ctx, s, func(db *database.DB) error { return do(ctx, s, db, args) })
+	})
+}
+
 func newSites(a *app) *cobra.Command {
-	onBroker := func(use, short string, args cobra.PositionalArgs, do func(context.Context, *server.Settings, *database.DB, []string) error) *cobra.Command {
-		return onServer(use, short, args, func(ctx context.Context, s *server.Settings, args []string) error {
-			return s.WithDatabase(ctx, s.Database.Broker, func(db *database.DB) error {
-				if err := broker.Migrate(ctx, db); err != nil {
-					return err
-				}
-				return do(ctx, s, db, args)
-			})
-		})
-	}
 	var kerberos bool
 	hadoop := a.reports(onServer("hadoop SITE", "Print the settings that make a Hadoop cluster honour Hansa's tokens", cobra.ExactArgs(1),
 		func(ctx context.Context, s *server.Settings, args []string) error {
 			return a.printHadoopSettings(ctx, s, args[0], kerberos)
 		}))
 	hadoop.Flags().BoolVar(&kerberos, "kerberos", false, "leave out the empty keytab, as the cluster has a real one")
-	return family("sites", "List sites, set them up, and enrol or dismiss their agents", hadoop, newSitesAdd(a),
+	list := func(ctx context.Context, s *server.Settings, db *database.DB) error {
+		return a.listSites(ctx, s, db, nil)
+	}
+	cmd := a.reports(a.fromEither("sites", "Show the sites that you may use; set sites up, and manage their agents", a.showOwnSites, list))
+	cmd.AddCommand(hadoop, newSitesAdd(a),
 		onServer("trust SITE", "Write the cloud's side of the trust again, after a change of agreements or keys", cobra.ExactArgs(1), a.writeTrust),
-		a.reports(onBroker("list", "List the sites and their agents", cobra.NoArgs, a.listSites)),
+		a.reports(onBroker("list", "List all the sites and their agents", cobra.NoArgs, a.listSites)),
 		onBroker("enrol SITE", "Print a one-time token for a new agent", cobra.ExactArgs(1), a.inviteAgent),
 		onBroker("dismiss SITE", "Shut out a site's agents at once", cobra.ExactArgs(1), a.dismissAgents),
+		onBroker("drain SITE", "Keep new work off a site, except jobs that cannot do without it", cobra.ExactArgs(1), a.drainSite(true)),
+		onBroker("resume SITE", "Let work back onto a drained site", cobra.ExactArgs(1), a.drainSite(false)),
 	)
+	return cmd
+}
+
+func noSite(name string) error {
+	return &config.Error{Err: fmt.Errorf("there is no site %q; `hansa sites list` shows them", name)}
+}
+
+func (a *app) drainSite(drained bool) func(context.Context, *server.Settings, *database.DB, []string) error {
+	return func(ctx context.Context, s *server.Settings, db *database.DB, args []string) error {
+		if s.Site(args[0]) == nil {
+			return noSite(args[0])
+		}
+		if err := broker.Drain(ctx, db, "", args[0], drained); err != nil {
+			return err
+		}
+		health, err := broker.Health(ctx, db, &s.Config)
+		if h := health[args[0]]; err == nil {
+			a.Notef("Site %s: %s, with %s running and %d waiting.", args[0], h.State, plural(h.Running, "task"), h.Queued)
+		}
+		return err
+	}
 }
 
 func (a *app) listSites(ctx context.Context, s *server.Settings, db *database.DB, _ []string) error {
 	agents, err := broker.Agents(ctx, db)
+	if err != nil {
+		return err
+	}
+	health, err := broker.Health(ctx, db, &s.Config)
 	if err != nil {
 		return err
 	}
@@ -55,13 +97,14 @@ func (a *app) listSites(ctx context.Context, s *server.Settings, db *database.DB
 		Organisation string         `json:"organisation"`
 		Jurisdiction string         `json:"jurisdiction"`
 		Unfederated  bool           `json:"unfederated"`
+		State        string         `json:"state"`
 		Agents       []broker.Agent `json:"agents"`
 	}
 	all := []listed{}
 	rows := [][]string{{"SITE", "CLOUD", "REGION", "HELD BY", "AGENTS"}}
 	for _, site := range s.Sites {
 		own := slices.DeleteFunc(slices.Clone(agents), func(a broker.Agent) bool { return a.Site != site.Name })
-		all = append(all, listed{site.Name, site.Cloud, site.Region, site.Organisation, site.Jurisdiction, site.Unfederated, own})
+		all = append(all, listed{site.Name, site.Cloud, site.Region, site.Organisation, site.Jurisdiction, site.Unfederated, health[site.Name].State, own})
 		summary := "none"
 		if len(own) > 0 {
 			latest := slices.MaxFunc(own, func(a, b broker.Agent) int { return a.Seen.Compare(b.Seen) })
@@ -69,6 +112,9 @@ func (a *app) listSites(ctx context.Context, s *server.Settings, db *database.DB
 			if slices.ContainsFunc(own, func(a broker.Agent) bool { return !a.Programs }) {
 				summary += ", built-in operators only"
 			}
+		}
+		if state := health[site.Name].State; state != api.Up && state != api.NoAgent {
+			summary += "; " + state
 		}
 		rows = append(rows, []string{site.Name, cloudName(site.Cloud, site.Unfederated), site.Region, site.Holder().String(), summary})
 	}
@@ -105,7 +151,7 @@ func (a *app) printHadoopSettings(ctx context.Context, s *server.Settings, name 
 func (a *app) inviteAgent(ctx context.Context, s *server.Settings, db *database.DB, args []string) error {
 	switch site := s.Site(args[0]); {
 	case site == nil:
-		return &config.Error{Err: fmt.Errorf("there is no site %q; `hansa sites list` shows them", args[0])}
+		return noSite(args[0])
 	case !site.HasScratch():
 		return &config.Error{Err: fmt.Errorf("site %s has no `scratch`, which an agent needs", site.Name)}
 	}

@@ -22,7 +22,8 @@ import (
 // statements and the audit trail. It never decides what someone may do.
 type acquaintance struct {
 	federation.Person
-	seen time.Time
+	seen    time.Time
+	refused string // by the token service
 }
 
 func findPeople(ctx context.Context, db *database.DB, subjectOrName string) ([]acquaintance, error) {
@@ -75,7 +76,7 @@ func (b *Broker) lookUp(ctx context.Context, name string) ([]acquaintance, error
 	if errors.Is(err, signin.ErrRefused) {
 		return findPeople(ctx, b.db, name)
 	}
-	return []acquaintance{{Person: federation.Person(p)}}, unavailable(err)
+	return []acquaintance{{Person: federation.Person{Subject: p.Subject, Name: p.Name, Provider: p.Provider, Groups: p.Groups}, refused: p.Refused}}, unavailable(err)
 }
 
 // unavailable words the token service's failure to answer a question.
@@ -117,6 +118,10 @@ func (b *Broker) describeOther(ctx context.Context, who caller, s api.Someone) (
 		return api.Me{}, problemf(errNotFound, "nobody called %q is known in your organisations; describe them by their groups instead", s.Name)
 	case len(found) > 1:
 		return api.Me{}, problemf(errConflict, "several people have been called %q; give a subject, such as %s", s.Name, found[0].Subject)
+	}
+	if a := found[0]; a.refused != "" {
+		return api.Me{Subject: a.Subject, Name: a.Name, Organisation: c.OrganisationOf(a.Person), Groups: []string{}, Roles: []api.Membership{}, Rights: []api.Right{},
+			Refused: a.Name + " cannot sign in: " + a.refused}, nil
 	}
 	found[0].Groups = append(found[0].Groups, s.Groups...)
 	me, err := b.describe(ctx, c, found[0].Person)

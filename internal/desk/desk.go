@@ -27,6 +27,7 @@ type Person struct {
 	Name     string   `json:"name"`
 	Provider string   `json:"provider"`
 	Groups   []string `json:"groups"`
+	Refused  string   `json:"refused,omitempty"` // why they cannot sign in
 }
 
 // A Visitor is someone who has shown the broker their token.

@@ -3,6 +3,9 @@ url: %q
 organisation: league
 jurisdiction: eu
 
+organisations:
+  - {name: league, admins: {group: analysts}} # so that the demo's one person sees all of the portal
+
 sites:
   - name: lubeck
     cloud: directory

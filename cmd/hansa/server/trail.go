@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"hansa/federation/broker"
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/sts/accounts"
 )
 
 // pruneTrails removes what is older than audit_days from the two databases' trails, each hour. It is
@@ -25,4 +29,24 @@ func (s *Server) pruneTrails(ctx context.Context) {
 		case <-time.After(time.Hour):
 		}
 	}
+}
+
+// WithAuditor gives use both trails, whether or not the server is running.
+func (s *Settings) WithAuditor(ctx context.Context, brokerDB *database.DB, use func(broker.Auditor) error) error {
+	return s.WithDatabase(ctx, s.Database.STS, func(db *database.DB) error {
+		store, err := accounts.Open(ctx, db)
+		if err = cmp.Or(err, audit.Migrate(ctx, db)); err != nil {
+			return err
+		}
+		return use(broker.Auditor{DB: brokerDB, Config: &s.Config,
+			Tokens: func(ctx context.Context, q audit.Query) (audit.Page, error) { return audit.Search(ctx, db, q) },
+			Subject: func(ctx context.Context, name string) (string, error) {
+				who, err := store.Principal(ctx, name)
+				if errors.Is(err, accounts.ErrNotFound) {
+					return "", nil
+				}
+				return who.ID(), err
+			},
+		})
+	})
 }
