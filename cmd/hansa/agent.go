@@ -13,14 +13,16 @@ import (
 	"hansa/federation/agent"
 	"hansa/federation/api"
 	"hansa/internal/config"
+	"hansa/internal/monitor"
 	"hansa/internal/network"
 )
 
 // agentSettings are the content of agent.yaml.
 type agentSettings struct {
-	Server            string `yaml:"server"`
-	CA                string `yaml:"ca"`
-	State             string `yaml:"state"`
+	Server            string          `yaml:"server"`
+	CA                string          `yaml:"ca"`
+	State             string          `yaml:"state"`
+	Log               monitor.Logging `yaml:"log"`
 	network.Listening `yaml:",inline"`
 	agent.Settings    `yaml:",inline"`
 }
@@ -73,7 +75,7 @@ func runAgent(ctx context.Context, s *agentSettings, token string) error {
 	if err != nil {
 		return err
 	}
-	options := agent.Options{Settings: s.Settings, Server: s.Server, State: s.State, HTTP: hc, Log: newLog(os.Stderr)}
+	options := agent.Options{Settings: s.Settings, Server: s.Server, State: s.State, HTTP: hc, Log: s.Log.To(os.Stderr)}
 	if s.TLS.Key != "" {
 		options.Secrets = []string{s.TLS.Key}
 	}
@@ -95,11 +97,12 @@ func runAgent(ctx context.Context, s *agentSettings, token string) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	if s.Listen != "" {
-		listener, err := s.Open(ctx)
+		listener, err := s.Open(ctx, a.Log)
 		if err != nil {
 			return err
 		}
-		group.Go(func() error { return network.Serve(ctx, listener, a.Handler(), a.Log) })
+		gate := &monitor.Gate{Service: "stores", Most: 2048, Log: a.Log}
+		group.Go(func() error { return network.Serve(ctx, listener, gate.Guard(a.Handler()), a.Log) })
 	}
 	a.Log.Info("ready", "site", a.Identity().Site, "agent", a.Identity().ID)
 	group.Go(func() error { return a.Run(ctx) })

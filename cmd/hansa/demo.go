@@ -102,7 +102,7 @@ func (a *app) demo(ctx context.Context, o demoOptions) error {
 		})
 	}
 	group.Go(func() error {
-		return (&server.Server{Settings: settings, Listener: listener, HTTP: hc, Log: newLog(log), Ready: ready}).Run(ctx)
+		return (&server.Server{Settings: settings, Listener: listener, HTTP: hc, Log: settings.Log.To(log), Ready: ready}).Run(ctx)
 	})
 	return group.Wait()
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"os"
 	"os/signal"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hansa/cmd/hansa/server"
 	"hansa/federation/api"
 	"hansa/internal/config"
 	"hansa/internal/network"
@@ -96,6 +96,7 @@ func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hansa",
 		Long:          "Sign in once, and run MapReduce wherever your scattered data is cheapest to gather.\n\n" + exitCodes,
+		Version:       server.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -107,7 +108,7 @@ func newRoot(a *app) *cobra.Command {
 	}{
 		{"For analysts:", []*cobra.Command{newLogin(a), newLogout(a), newWhoami(a), newToken(a), newCredentials(a), newExec(a), newRun(a), newPlan(a), newStreaming(a), newJobs(a)}},
 		{"For data:", []*cobra.Command{newLs(a), newCat(a), newCp(a), newSync(a), newRm(a)}},
-		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPartners(a), newUsage(a), newAudit(a), newPrices(a), newSimulate(a), newServe(), newAgent()}},
+		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPartners(a), newUsage(a), newAudit(a), newPrices(a), newSimulate(a), newServe(), newAgent(), newBackup(a), newRestore(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -164,11 +165,4 @@ func httpClient(caFile string) (*http.Client, error) {
 		return network.Loopback(caFile)
 	}
 	return network.Client(caFile)
-}
-
-// newLog returns a service's log. Libraries that log on their own are silenced, as
-// what they would say is in Hansa's log and audit trail already.
-func newLog(to *os.File) *slog.Logger {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	return slog.New(slog.NewTextHandler(to, nil))
 }

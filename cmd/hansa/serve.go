@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -18,12 +19,12 @@ func newServe() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listener, err := settings.Open(ctx)
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Listen)
 			if err != nil {
 				return err
 			}
-			log := newLog(os.Stderr)
-			ready := func() { log.Info("ready", "url", settings.URL, "listen", settings.Listen) }
+			log := settings.Log.To(os.Stderr)
+			ready := func() { log.Info("ready", "url", settings.URL, "listen", settings.Listen, "version", server.Version()) }
 			return (&server.Server{Settings: settings, Listener: listener, HTTP: hc, Log: log, Ready: ready}).Run(ctx)
 		})
 }

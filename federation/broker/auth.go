@@ -69,6 +69,8 @@ func (b *Broker) identify(ctx context.Context, header string, forAgents bool) (a
 			return nil, err
 		}
 		return who, b.meet(ctx, who.Person)
+	case b.restored.Load():
+		return nil, errRestored
 	}
 	agent, err := scanAgent(b.db.QueryRow(ctx, selectAgents+`WHERE id = $1`, claims.Subject))
 	if errors.Is(err, sql.ErrNoRows) {

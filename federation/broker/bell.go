@@ -2,65 +2,96 @@ package broker
 
 import (
 	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	"hansa/internal/database"
+	"hansa/internal/network"
 )
 
-// recheck is how long a waiter goes without looking at the database. The bell only
-// makes things prompt: what another process changes is found by looking.
+// recheck is how long a change in the database can go unnoticed. The bell only
+// makes things prompt: what it misses is found by looking.
 const recheck = time.Second
 
 // A topic is something that can be waited for.
-type topic struct{ kind, name string }
+type topic struct{ kind, job, name string }
+
+const (
+	workTopic = "site"
+	taskTopic = "task"
+)
 
 var anyJob = topic{kind: "jobs"}
 
-func jobEnd(id string) topic         { return topic{"end", id} }
-func siteWork(site string) topic     { return topic{"site", site} }
-func taskEnd(job, name string) topic { return topic{job, name} }
+func jobEnd(id string) topic         { return topic{kind: "end", job: id} }
+func siteWork(site string) topic     { return topic{kind: workTopic, name: site} }
+func taskEnd(job, name string) topic { return topic{taskTopic, job, name} }
 
-// A bell wakes those in this process who wait for a change in the database.
+// A bell wakes those who wait for a change in the database.
 type bell struct {
 	mu      sync.Mutex
-	waiters map[topic]map[chan struct{}]bool
+	waiters map[topic][]chan struct{}
+	outbox  chan topic // for other nodes, if there can be any
 }
 
+// ring wakes a topic's waiters on every node. A new job is for the node that took it.
 func (b *bell) ring(t topic) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for waiter := range b.waiters[t] {
+	if b.wake(t); t != anyJob {
 		select {
-		case waiter <- struct{}{}:
+		case b.outbox <- t:
 		default:
 		}
 	}
 }
 
-// await calls look now and after each ring, until it is done or fails, ctx ends,
-// or patience runs out, which is no error. Negative patience never does.
-func (b *bell) await(ctx context.Context, t topic, patience time.Duration, look func() (done bool, err error)) error {
-	rung := make(chan struct{}, 1)
+// wake rouses this node's waiters, but only one for work: an agent that gets some wakes the next.
+func (b *bell) wake(t topic) {
 	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, waiter := range b.waiters[t] {
+		select {
+		case waiter <- struct{}{}:
+			if t.kind == workTopic {
+				return
+			}
+		default:
+		}
+	}
+}
+
+func (b *bell) join(t topic) (rung chan struct{}, leave func()) {
+	rung = make(chan struct{}, 1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.waiters == nil {
-		b.waiters = map[topic]map[chan struct{}]bool{}
+		b.waiters = map[topic][]chan struct{}{}
 	}
-	if b.waiters[t] == nil {
-		b.waiters[t] = map[chan struct{}]bool{}
-	}
-	b.waiters[t][rung] = true
-	b.mu.Unlock()
-	defer func() {
+	b.waiters[t] = append(b.waiters[t], rung)
+	return rung, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if delete(b.waiters[t], rung); len(b.waiters[t]) == 0 {
+		if b.waiters[t] = slices.DeleteFunc(b.waiters[t], func(c chan struct{}) bool { return c == rung }); len(b.waiters[t]) == 0 {
 			delete(b.waiters, t)
 		}
-	}()
+	}
+}
+
+// await calls look now and after each ring, until it is done or fails, ctx ends, or patience
+// runs out or the server begins to stop, which are no error. Negative patience never runs out.
+func (b *bell) await(ctx context.Context, t topic, patience time.Duration, look func() (done bool, err error)) error {
+	rung, leave := b.join(t)
+	defer leave()
 	for deadline := time.Now().Add(patience); ; {
 		if done, err := look(); done || err != nil {
 			return err
 		}
 		pause := recheck
+		if t.kind == taskTopic {
+			pause = 10 * time.Minute // there are thousands, so watchTasks looks for them all
+		}
 		if patience >= 0 {
 			if pause = min(pause, time.Until(deadline)); pause <= 0 {
 				return nil
@@ -69,8 +100,74 @@ func (b *bell) await(ctx context.Context, t topic, patience time.Duration, look 
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-network.Closing(ctx):
+			return nil
 		case <-rung:
 		case <-time.After(pause):
 		}
+	}
+}
+
+// watchTasks wakes those who wait for a task that has ended unheard.
+func (b *Broker) watchTasks(ctx context.Context) {
+	every(ctx, recheck, func() {
+		awaited := map[topic]bool{}
+		b.bell.mu.Lock()
+		for t := range b.bell.waiters {
+			if t.kind == taskTopic {
+				awaited[t] = true
+			}
+		}
+		b.bell.mu.Unlock()
+		if len(awaited) == 0 {
+			return
+		}
+		_, err := database.All(ctx, b.db, func(row database.Row) (none struct{}, err error) {
+			t := topic{kind: taskTopic}
+			err = row.Scan(&t.job, &t.name)
+			delete(awaited, t)
+			return none, err
+		}, `SELECT job, name FROM tasks WHERE state = 'queued' UNION ALL SELECT job, name FROM tasks WHERE state = 'running'`)
+		if b.report(ctx, "look for tasks that have ended", err); err == nil {
+			for t := range awaited {
+				b.bell.wake(t)
+			}
+		}
+	})
+}
+
+// relay carries rings between nodes, through PostgreSQL.
+func (b *Broker) relay(ctx context.Context) {
+	self := rand.Text()
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	listener.Go(func() {
+		for ctx.Err() == nil {
+			_ = b.db.Listen(ctx, func(message string) { // the others report an outage
+				if f := strings.SplitN(message, " ", 4); len(f) == 4 && f[0] != self {
+					b.bell.wake(topic{f[1], f[2], f[3]})
+				}
+			})
+			sleep(ctx, recheck)
+		}
+	})
+	for {
+		var messages []string
+		for len(messages) == 0 || len(b.bell.outbox) > 0 && len(messages) < cap(b.bell.outbox) {
+			select {
+			case t := <-b.bell.outbox:
+				messages = append(messages, strings.Join([]string{self, t.kind, t.job, t.name}, " "))
+			case <-ctx.Done():
+				return
+			}
+		}
+		_ = b.db.Announce(ctx, messages)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
 }

@@ -5,12 +5,8 @@ package broker
 
 import (
 	"context"
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
+	"crypto/ed25519"
 	"embed"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"sync/atomic"
@@ -20,6 +16,7 @@ import (
 	"hansa/federation/ledger"
 	"hansa/federation/partner"
 	"hansa/internal/audit"
+	"hansa/internal/backup"
 	"hansa/internal/database"
 	"hansa/internal/seal"
 	"hansa/internal/signin"
@@ -49,15 +46,19 @@ type Broker struct {
 	box      *seal.Box
 	http     *http.Client
 	log      *slog.Logger
-	key      *ecdsa.PrivateKey
+	key      ed25519.PrivateKey
 	tokens   *signin.Service
 	verifier *signin.Verifier
 	bell     bell
+	restored atomic.Bool // and not yet released
 }
 
 // Migrate creates or updates the broker's tables.
 func Migrate(ctx context.Context, db *database.DB) error {
 	if err := audit.Migrate(ctx, db); err != nil {
+		return err
+	}
+	if err := backup.Migrate(ctx, db); err != nil {
 		return err
 	}
 	if err := ledger.Migrate(ctx, db); err != nil {
@@ -74,13 +75,16 @@ func New(ctx context.Context, o Options) (*Broker, error) {
 	if err := Migrate(ctx, o.DB); err != nil {
 		return nil, err
 	}
-	b := &Broker{url: o.URL, db: o.DB, box: o.Box, http: o.HTTP, log: o.Log}
+	b := &Broker{url: o.URL, db: o.DB, box: o.Box, http: o.HTTP, log: o.Log, key: Key(o.Box)}
 	b.policy.settings = o.Config
 	if err := b.refresh(ctx); err != nil {
 		return nil, err
 	}
-	if err := b.loadKey(ctx); err != nil {
-		return nil, fmt.Errorf("load the broker's key: %w", err)
+	if err := b.noteHold(ctx); err != nil {
+		return nil, err
+	}
+	if o.DB.Shared() {
+		b.bell.outbox = make(chan topic, 1024)
 	}
 	b.tokens = signin.NewService(o.HTTP, o.URL, signin.BrokerClient, b.key)
 	b.verifier = signin.NewVerifier(o.HTTP, o.URL, signin.BrokerResource)
@@ -88,8 +92,11 @@ func New(ctx context.Context, o Options) (*Broker, error) {
 	return b, nil
 }
 
-// PublicKey is what the token service must know the broker by.
-func (b *Broker) PublicKey() crypto.PublicKey { return b.key.Public() }
+// Key returns what the broker proves itself with. It follows from the master key, so that a node
+// of the token service knows it without the broker's database.
+func Key(box *seal.Box) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(box.Derive("the broker's client key"))
+}
 
 // Service returns a client of the token service that proves itself with the broker's key.
 func (b *Broker) Service(id string) *signin.Service {
@@ -98,30 +105,6 @@ func (b *Broker) Service(id string) *signin.Service {
 
 // Policy returns the settings that are in force.
 func (b *Broker) Policy() *federation.Config { return b.config.Load() }
-
-func (b *Broker) loadKey(ctx context.Context) error {
-	const name = "the broker's client key"
-	fresh, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
-	}
-	raw, err := fresh.Bytes()
-	if err != nil {
-		return err
-	}
-	if _, err := b.db.Exec(ctx, `INSERT INTO broker_keys VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, b.box.Seal(name, raw)); err != nil {
-		return err
-	}
-	var sealed []byte
-	if err := b.db.QueryRow(ctx, `SELECT sealed FROM broker_keys WHERE name = $1`, name).Scan(&sealed); err != nil {
-		return err
-	}
-	if raw, err = b.box.Open(name, sealed); err != nil {
-		return err
-	}
-	b.key, err = ecdsa.ParseRawPrivateKey(elliptic.P256(), raw)
-	return err
-}
 
 func (b *Broker) lease() time.Duration { return time.Duration(b.config.Load().Lease) }
 

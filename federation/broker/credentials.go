@@ -60,24 +60,6 @@ func (b *Broker) resume(ctx context.Context, r *record) error {
 	return err
 }
 
-// recheckOwner cancels a job whose owner is gone, even while no task needs a credential.
-func (b *Broker) recheckOwner(ctx context.Context, id string) {
-	r, err := b.load(ctx, id)
-	if err != nil {
-		b.report(ctx, "check a job's owner", err)
-		return
-	}
-	person, err := b.owner(ctx, r)
-	if err != nil {
-		return // the job is paused or cancelled
-	}
-	if err := r.stillAllowed(b.config.Load(), person); err != nil {
-		_ = b.revoked(ctx, r, err)
-		return
-	}
-	b.report(ctx, "resume a job", b.resume(ctx, r))
-}
-
 // credential gets an attempt its access to one site, and no more.
 func (b *Broker) credential(ctx context.Context, agent Agent, req api.CredentialRequest) (adapters.Credential, error) {
 	task, err := b.leased(ctx, agent, req.Lease)

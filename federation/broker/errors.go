@@ -61,6 +61,6 @@ func (b *Broker) answer(ctx context.Context, operation string, err error) huma.S
 	if ctx.Err() != nil || errors.Is(err, signin.ErrUnavailable) {
 		return huma.Error503ServiceUnavailable("the server cannot answer just now")
 	}
-	b.log.Error("a request failed", "operation", operation, "error", err)
+	b.log.ErrorContext(ctx, "a request failed", "operation", operation, "error", err)
 	return huma.Error500InternalServerError("the server failed; its log says why")
 }

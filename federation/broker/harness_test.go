@@ -40,6 +40,7 @@ url: %q
 database: {broker: %q}
 jurisdiction: eu
 lease: %s
+drain: 0s
 sites:
   - {name: a, cloud: directory, jurisdiction: eu, stores: [{url: "site://a/data/"}, {url: "site://a/closed/"}], prices: {egress: 0.1, compute: 0.01, start: 0.5}}
   - {name: b, cloud: directory, jurisdiction: eu, stores: [{url: "site://b/data/"}], prices: {egress: 0.2, compute: 0.01}}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"hansa/federation"
 	"hansa/federation/job"
@@ -107,30 +106,6 @@ func (b *Broker) shutOut(ctx context.Context, c *federation.Config) error {
 		}
 	}
 	return nil
-}
-
-// watchOwner makes sure that a job's owner may still run it: each minute, and as soon as policy changes.
-func (b *Broker) watchOwner(ctx context.Context, id string) {
-	var checked *federation.Config
-	asked := time.Now()
-	every(ctx, recheck, func() {
-		c := b.config.Load()
-		if time.Since(asked) >= ownerCheck || c != checked && !b.seemsAllowed(ctx, c, id) {
-			asked = time.Now()
-			b.recheckOwner(ctx, id)
-		}
-		checked = c
-	})
-}
-
-// seemsAllowed goes by the owner as last seen, so that a change of settings does not cost a token for every open job.
-func (b *Broker) seemsAllowed(ctx context.Context, c *federation.Config, id string) bool {
-	r, err := b.load(ctx, id)
-	if err != nil {
-		return false
-	}
-	known, err := findPeople(ctx, b.db, r.account.Person)
-	return err == nil && len(known) == 1 && r.stillAllowed(c, known[0].Person) == nil
 }
 
 // stillAllowed adds to the order's own check the sites where the job works.

@@ -28,7 +28,7 @@ var stopped = &job.Failure{Message: "the job was stopped"}
 
 // queue is the table of tasks, as a job.Dispatcher.
 type queue struct {
-	*Broker
+	*term
 	order *job.Order
 }
 
@@ -62,7 +62,7 @@ func (q queue) Do(ctx context.Context, t job.Task) (result job.Result, err error
 
 func (q queue) add(ctx context.Context, t *job.Task) error {
 	defer q.bell.ring(siteWork(t.Site))
-	return q.withJob(ctx, t.Job, func(tx *database.Tx) error {
+	return q.own(ctx, t.Job, func(tx *database.Tx) error {
 		var verdict string
 		var leases []byte
 		a := ledger.Account{Job: t.Job}
@@ -112,6 +112,9 @@ func (b *Broker) poll(ctx context.Context, agent Agent, p api.Poll) (offer api.O
 		offer.Assignment, err = b.take(ctx, agent)
 		return offer.Assignment != nil, err
 	})
+	if offer.Assignment != nil || err != nil {
+		b.bell.wake(siteWork(agent.Site)) // there may be more
+	}
 	return offer, err
 }
 

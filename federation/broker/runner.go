@@ -14,33 +14,27 @@ import (
 	"hansa/placement"
 )
 
-// ownerCheck is how often a running job makes sure that its owner still may run it.
-const ownerCheck = time.Minute
-
 // Run carries jobs forward, those from before a restart too, until ctx ends.
 func (b *Broker) Run(ctx context.Context) {
+	if b.awaitRelease(ctx); ctx.Err() != nil {
+		return
+	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	if b.db.Shared() {
+		workers.Go(func() { b.relay(ctx) })
+	}
+	workers.Go(func() { b.watchTasks(ctx) })
 	workers.Go(func() { b.watchLeases(ctx) })
 	workers.Go(func() { b.watchPolicy(ctx) })
 	workers.Go(func() {
 		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
 	})
 	workers.Go(func() { every(ctx, time.Hour, func() { b.report(ctx, "remove old uploads", b.expireUploads(ctx)) }) })
-	var running sync.Map
-	_ = b.bell.await(ctx, anyJob, -1, func() (bool, error) {
-		ids, err := database.All(ctx, b.db, database.Column[string], `SELECT id FROM jobs WHERE closed = 0`)
-		b.report(ctx, "list open jobs", err)
-		for _, id := range ids {
-			if _, already := running.LoadOrStore(id, true); !already {
-				workers.Go(func() {
-					defer running.Delete(id)
-					b.report(ctx, "run job "+id, b.runJob(ctx, id))
-				})
-			}
-		}
-		return false, nil
-	})
+	for ctx.Err() == nil {
+		b.report(ctx, "run jobs", b.serveTerm(ctx))
+		sleep(ctx, recheck)
+	}
 }
 
 // report logs the failure of background work that will be tried again.
@@ -81,27 +75,22 @@ func (b *Broker) load(ctx context.Context, id string) (*record, error) {
 	return r, json.Unmarshal(report, &r.report)
 }
 
-func (b *Broker) runJob(ctx context.Context, id string) error {
-	r, err := b.load(ctx, id)
+func (t *term) runJob(ctx context.Context, id string) error {
+	r, err := t.load(ctx, id)
 	if err != nil || r.grant == "" {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	defer stop()
-	watcher.Go(func() { b.watchOwner(ctx, id) })
-	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{b, &r.order}, journal{b, r.account, &r.order}); err != nil {
+	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{t, &r.order}, journal{t, r.account, &r.order}); err != nil {
 		return err
 	}
-	if err := b.tokens.Revoke(ctx, r.grant); err != nil {
+	if err := t.tokens.Revoke(ctx, r.grant); err != nil {
 		return err
 	}
-	return b.db.Tx(ctx, func(tx *database.Tx) error {
+	return t.own(ctx, id, func(tx *database.Tx) error {
 		if _, err := tx.Exec(ctx, `DELETE FROM job_uploads WHERE job = $1`, id); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `UPDATE jobs SET closed = 1, sealed_grant = NULL WHERE id = $1`, id)
+		_, err := tx.Exec(ctx, `UPDATE jobs SET closed = 1, sealed_grant = NULL, runner = NULL WHERE id = $1`, id)
 		return err
 	})
 }
@@ -119,7 +108,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 
 // journal is a job's row, as a job.Journal.
 type journal struct {
-	*Broker
+	*term
 	account ledger.Account
 	order   *job.Order
 }
@@ -130,7 +119,7 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 		ended = now()
 		defer j.bell.ring(jobEnd(report.ID))
 	}
-	return j.withJob(ctx, report.ID, func(tx *database.Tx) error {
+	return j.own(ctx, report.ID, func(tx *database.Tx) error {
 		changed, err := database.Changed(ctx, tx, `UPDATE jobs SET report = $1, ended = $2, state = $3 WHERE id = $4 AND ended = 0`,
 			encode(report), ended, string(report.State), report.ID)
 		var saved float64
@@ -160,7 +149,7 @@ func estimate(plan *placement.Plan) map[string]ledger.Use {
 }
 
 func (j journal) Decide(ctx context.Context, verdict job.Verdict) (job.Verdict, error) {
-	return j.decide(ctx, j.account.Job, verdict)
+	return j.decideIn(ctx, j.own, j.account.Job, verdict)
 }
 
 // withJob runs fn in a transaction that no other on the same job overlaps.
@@ -173,9 +162,13 @@ func (b *Broker) withJob(ctx context.Context, id string, fn func(*database.Tx) e
 	})
 }
 
-func (b *Broker) decide(ctx context.Context, id string, verdict job.Verdict) (first job.Verdict, err error) {
+func (b *Broker) decide(ctx context.Context, id string, verdict job.Verdict) (job.Verdict, error) {
+	return b.decideIn(ctx, b.withJob, id, verdict)
+}
+
+func (b *Broker) decideIn(ctx context.Context, within func(context.Context, string, func(*database.Tx) error) error, id string, verdict job.Verdict) (first job.Verdict, err error) {
 	var dropped []string
-	err = b.withJob(ctx, id, func(tx *database.Tx) (err error) {
+	err = within(ctx, id, func(tx *database.Tx) (err error) {
 		var stored []byte
 		if err := tx.QueryRow(ctx, `UPDATE jobs SET verdict = COALESCE(NULLIF(verdict, ''), $1) WHERE id = $2 RETURNING verdict`,
 			encode(verdict), id).Scan(&stored); err != nil {

@@ -38,6 +38,9 @@ func encode(v any) string {
 
 // submit returns the id of a new job, or of the one that had the same key.
 func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submission) (string, error) {
+	if b.restored.Load() {
+		return "", errRestored
+	}
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(encode(s))))
 	if id, err := findSubmitted(ctx, b.db, who, key, hash); id != "" || err != nil {
 		return id, err

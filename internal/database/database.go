@@ -6,17 +6,21 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	_ "github.com/jackc/pgx/v5/stdlib" // registers the driver "pgx"
+	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
@@ -34,6 +38,7 @@ type DB struct {
 	// spinning on its lock. On PostgreSQL the two are the same pool.
 	writer, reader *sql.DB
 	postgres       bool
+	settings       *pgx.ConnConfig
 
 	// For SQLite: the statements of Together, and the reads of one row.
 	writes, reads *prepared
@@ -63,18 +68,29 @@ func Open(ctx context.Context, source string) (*DB, error) {
 	return db, nil
 }
 
+// patience is how long PostgreSQL may take over a statement, and how long it keeps the locks of a
+// node that has frozen in a transaction.
+var patience = map[string]string{"statement_timeout": "60s", "idle_in_transaction_session_timeout": "10s"}
+
 func openPostgres(source string) (*DB, error) {
-	pool, err := sql.Open("pgx", source)
+	settings, err := pgx.ParseConfig(source)
 	if err != nil {
 		return nil, err
 	}
+	for name, value := range patience {
+		settings.RuntimeParams[name] = cmp.Or(settings.RuntimeParams[name], value)
+	}
+	settings.ConnectTimeout = cmp.Or(settings.ConnectTimeout, 10*time.Second)
+	// Probes find a server that has gone without a word.
+	settings.DialFunc = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
+	pool := stdlib.OpenDB(*settings)
 	pool.SetMaxOpenConns(16)
 	pool.SetMaxIdleConns(16)
-	return &DB{writer: pool, reader: pool, postgres: true}, nil
+	return &DB{writer: pool, reader: pool, postgres: true, settings: settings}, nil
 }
 
 func openSQLite(path string) (*DB, error) {
-	path, err := filepath.Abs(path)
+	dsn, err := sqliteDSN(path, "_txlock=immediate&_pragma=busy_timeout(15000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)")
 	if err != nil {
 		return nil, err
 	}
@@ -85,18 +101,12 @@ func openSQLite(path string) (*DB, error) {
 	} else if !errors.Is(err, os.ErrExist) {
 		return nil, err
 	}
-	dsn := url.URL{
-		Scheme: "file",
-		Path:   "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "_txlock=immediate&_pragma=busy_timeout(15000)&_pragma=journal_mode(WAL)" +
-			"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)",
-	}
-	writer, err := sql.Open("sqlite", dsn.String())
+	writer, err := sql.Open("sqlite", dsn)
 	if err != nil {
 		return nil, err
 	}
 	writer.SetMaxOpenConns(1)
-	reader, err := sql.Open("sqlite", dsn.String()+"&_pragma=query_only(1)")
+	reader, err := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
@@ -105,6 +115,24 @@ func openSQLite(path string) (*DB, error) {
 	return &DB{writer: writer, reader: reader, queue: queue{changed: make(chan struct{}, 1)},
 		writes: &prepared{pool: writer, statements: map[string]*sql.Stmt{}}, reads: &prepared{pool: reader, statements: map[string]*sql.Stmt{}}}, nil
 }
+
+// OpenBackup opens a SQLite file that nothing writes to, such as one on read-only media.
+func OpenBackup(path string) (*DB, error) {
+	dsn, err := sqliteDSN(path, "mode=ro&immutable=1")
+	if err != nil {
+		return nil, err
+	}
+	pool, err := sql.Open("sqlite", dsn)
+	return &DB{writer: pool, reader: pool}, err
+}
+
+func sqliteDSN(path, query string) (string, error) {
+	path, err := filepath.Abs(path)
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query}).String(), err
+}
+
+// Shared reports whether other nodes may use the database.
+func (db *DB) Shared() bool { return db.postgres }
 
 // Close closes every connection.
 func (db *DB) Close() error { return errors.Join(db.reader.Close(), db.writer.Close()) }
@@ -204,6 +232,15 @@ func (t *Tx) Lock(ctx context.Context, name string) error {
 		return nil // SQLite runs one transaction at a time
 	}
 	_, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1))`, name)
+	return err
+}
+
+// unhurried lifts the limits on how long the transaction's statements, and its pauses, may take.
+func (t *Tx) unhurried(ctx context.Context) error {
+	if !t.db.postgres {
+		return nil
+	}
+	_, err := t.Exec(ctx, `SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0`)
 	return err
 }
 

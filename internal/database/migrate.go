@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -39,11 +40,10 @@ func readMigrations(files fs.FS) ([]string, error) {
 }
 
 func migrate(ctx context.Context, tx *Tx, component string, steps []string) error {
-	if err := tx.Lock(ctx, "migrations"); err != nil {
+	if err := errors.Join(tx.unhurried(ctx), tx.Lock(ctx, "migrations")); err != nil {
 		return err
 	}
-	if _, err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS migrations (
-		component TEXT NOT NULL, version BIGINT NOT NULL, PRIMARY KEY (component, version))`); err != nil {
+	if _, err := tx.Exec(ctx, createMigrations); err != nil {
 		return err
 	}
 	var done int
@@ -55,12 +55,36 @@ func migrate(ctx context.Context, tx *Tx, component string, steps []string) erro
 		return fmt.Errorf("they are at version %d and this Hansa knows only %d; run the newer release", done, len(steps))
 	}
 	for ; done < len(steps); done++ {
-		if _, err := tx.Exec(ctx, steps[done]); err != nil {
-			return fmt.Errorf("version %d: %w", done+1, err)
-		}
-		if _, err := tx.Exec(ctx, `INSERT INTO migrations VALUES ($1, $2)`, component, done+1); err != nil {
+		if err := (Migration{component, done + 1, steps[done]}).apply(ctx, tx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// A database keeps the scripts that made it, so that a copy can be given the same tables.
+const createMigrations = `CREATE TABLE IF NOT EXISTS migrations (
+	component TEXT NOT NULL, version BIGINT NOT NULL, script TEXT NOT NULL, turn BIGINT NOT NULL, PRIMARY KEY (component, version))`
+
+// A Migration is one step in the making of a component's tables.
+type Migration struct {
+	Component string
+	Version   int
+	Script    string
+}
+
+func (m Migration) apply(ctx context.Context, tx *Tx) error {
+	if _, err := tx.Exec(ctx, m.Script); err != nil {
+		return fmt.Errorf("version %d: %w", m.Version, err)
+	}
+	_, err := tx.Exec(ctx, `INSERT INTO migrations VALUES ($1, $2, $3, (SELECT COUNT(*) FROM migrations))`, m.Component, m.Version, m.Script)
+	return err
+}
+
+// Migrations returns those that a database has had, in order.
+func Migrations(ctx context.Context, q Querier) ([]Migration, error) {
+	return All(ctx, q, func(row Row) (m Migration, err error) {
+		err = row.Scan(&m.Component, &m.Version, &m.Script)
+		return m, err
+	}, `SELECT component, version, script FROM migrations ORDER BY turn`)
 }

@@ -5,7 +5,9 @@ package seal
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -16,7 +18,10 @@ import (
 const keySize = 32
 
 // Box seals and opens with AES-256-GCM.
-type Box struct{ aead cipher.AEAD }
+type Box struct {
+	master []byte
+	aead   cipher.AEAD
+}
 
 // NewKey returns a new master key, as the text of its file.
 func NewKey() string {
@@ -31,13 +36,23 @@ func New(key string) (*Box, error) {
 	if err != nil || len(raw) != keySize {
 		return nil, fmt.Errorf("a master key is %d hexadecimal digits", 2*keySize)
 	}
-	block, err := aes.NewCipher(raw)
+	b := &Box{master: raw}
+	block, err := aes.NewCipher(b.Derive("sealing"))
 	if err != nil {
 		return nil, err
 	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &Box{aead}, err
+	b.aead, err = cipher.NewGCMWithRandomNonce(block)
+	return b, err
 }
+
+// Derive returns a key for one purpose, the same wherever the master key is.
+func (b *Box) Derive(purpose string) []byte {
+	key, _ := hkdf.Expand(sha256.New, b.master, purpose, keySize) // it fails only for far longer keys
+	return key
+}
+
+// Fingerprint tells master keys apart, and gives nothing of them away.
+func (b *Box) Fingerprint() string { return hex.EncodeToString(b.Derive("fingerprint")[:8]) }
 
 // Load returns the Box for the key in a file.
 func Load(path string) (*Box, error) {

@@ -9,6 +9,7 @@ PACKAGES=(
 	apache2-bin libapache2-mod-wsgi-py3 libapache2-mod-auth-openidc
 	libapache2-mod-auth-mellon libapache2-mod-shib xmlsec1 libxml2-utils opensaml-schemas xmltooling-schemas slapd libssl-dev
 	samba samba-ad-dc samba-ad-provision samba-dsdb-modules samba-vfs-modules winbind krb5-user simplesamlphp php-cli php-xml php-mbstring
+	haproxy pebble vagrant lintian systemd man-db
 	ca-certificates curl openssl bubblewrap postgresql chromium python3 python3-venv
 )
 SEAWEEDFS=4.18 # aws.go looks for this version
@@ -70,3 +71,4 @@ install_connectors
 "$(dirname "${BASH_SOURCE[0]}")/python.sh"
 "$(dirname "${BASH_SOURCE[0]}")/parties.sh"
 "$(dirname "${BASH_SOURCE[0]}")/tools.sh"
+"$(dirname "${BASH_SOURCE[0]}")/deploy.sh"

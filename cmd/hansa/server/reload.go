@@ -54,7 +54,7 @@ func (s *Server) watch(ctx context.Context) {
 			continue
 		}
 		next, err := Load(s.Settings.Path)
-		if err == nil {
+		if err == nil && s.sts != nil {
 			err = s.sts.Reload(s.tokenSettings(next))
 		}
 		if err != nil {
@@ -64,12 +64,14 @@ func (s *Server) watch(ctx context.Context) {
 			tried, complaint, failed = stamp, err.Error(), time.Now()
 			continue
 		}
-		s.broker.Reload(&next.Config)
+		if s.applied.Store(next); s.broker != nil {
+			s.broker.Reload(&next.Config)
+		}
 		applied, tried, complaint = next, next.loadedStamp, ""
 		s.Log.Info("reloaded the settings")
 		s.warn(next)
 		if !reflect.DeepEqual(next.Node, s.Settings.Node) {
-			s.Log.Warn("changes to url, listen, tls, ca, state, database and agents take a restart")
+			s.Log.Warn("changes to the node's own settings, such as url, listen and database, take a restart")
 		}
 	}
 }

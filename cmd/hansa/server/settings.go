@@ -15,10 +15,11 @@ import (
 
 	"hansa/federation"
 	"hansa/federation/agent"
-	"hansa/federation/prices"
 	"hansa/federation/partner"
+	"hansa/federation/prices"
 	"hansa/internal/config"
 	"hansa/internal/database"
+	"hansa/internal/monitor"
 	"hansa/internal/network"
 	"hansa/internal/private"
 	"hansa/internal/seal"
@@ -37,7 +38,8 @@ type Settings struct {
 	Tokens *settings.Loaded `yaml:"-"`
 
 	siteFiles   []siteFile
-	loadedStamp string // or empty, if a file changed while they were read
+	digest      map[string]string // of what all nodes should have alike
+	loadedStamp string            // or empty, if a file changed while they were read
 }
 
 // Node holds the settings that take a restart to change.
@@ -52,7 +54,17 @@ type Node struct {
 		Broker string `yaml:"broker"`
 	} `yaml:"database"`
 	Agents []BuiltIn `yaml:"agents"`
+
+	Serve   string           `yaml:"serve"`   // only one of the two services
+	Metrics string           `yaml:"metrics"` // an address for Prometheus
+	Drain   *config.Duration `yaml:"drain"`
+	Log     monitor.Logging  `yaml:"log"`
 }
+
+const (
+	onlyTokens = "tokens"
+	onlyBroker = "broker"
+)
 
 // A BuiltIn is an agent that runs inside the server.
 type BuiltIn struct {
@@ -92,6 +104,7 @@ func load(path string, table prices.Table) (*Settings, error) {
 	if err := s.locate(file, s.addSAMLParties()); err != nil {
 		return nil, err
 	}
+	s.digest = s.digests()
 	if stamp := s.stamp(); !s.changedSince(started) {
 		s.loadedStamp = stamp
 	}
@@ -141,8 +154,14 @@ func (n *Node) prepare(file *config.File) error {
 		}
 		n.Listen = net.JoinHostPort(host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 	}
-	if !n.BehindProxy && (u.Scheme == "https") != (n.TLS.Cert != "") {
-		return config.Errorf("tls", "an https url needs tls.cert and tls.key (or behind_proxy), and an http url has neither")
+	if !n.BehindProxy && (u.Scheme == "https") != n.TLS.On() {
+		return config.Errorf("tls", "an https url needs tls.cert and tls.key, tls.acme or behind_proxy, and an http url has no tls")
+	}
+	switch {
+	case !slices.Contains([]string{"", onlyTokens, onlyBroker}, n.Serve):
+		return config.Errorf("serve", "is %s or %s; leave it out for both", onlyTokens, onlyBroker)
+	case n.Database.STS != "" && n.Database.STS == n.Database.Broker:
+		return config.Errorf("database", "needs one for sts and another for broker, so that a huge job cannot stall sign-ins")
 	}
 	n.State = cmp.Or(n.State, "state")
 	n.MasterKey = cmp.Or(n.MasterKey, filepath.Join(n.State, "master.key"))
@@ -195,12 +214,21 @@ func (s *Settings) CreateState() error {
 	return private.WriteFile(s.MasterKey, []byte(seal.NewKey()))
 }
 
+// Box returns what seals with the master key.
+func (s *Settings) Box() (*seal.Box, error) {
+	box, err := seal.Load(s.MasterKey)
+	if errors.Is(err, os.ErrNotExist) {
+		err = fmt.Errorf("%w; for a new server, run `hansa init`", err)
+	}
+	return box, err
+}
+
 // WithDatabase gives use one of the server's databases, whether or not it is running.
 func (s *Settings) WithDatabase(ctx context.Context, source string, use func(*database.DB) error) error {
-	if _, err := os.Stat(s.MasterKey); err != nil {
-		return fmt.Errorf("the server's master key: %w; for a new server, run `hansa init`", err)
+	if _, err := s.Box(); err != nil {
+		return err
 	}
-	db, err := database.Open(ctx, source)
+	db, err := open(ctx, source)
 	if err != nil {
 		return err
 	}

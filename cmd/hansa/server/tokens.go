@@ -10,6 +10,7 @@ import (
 
 	"hansa/deploy"
 	"hansa/federation"
+	"hansa/federation/broker"
 	"hansa/internal/database"
 	"hansa/internal/seal"
 	"hansa/internal/signin"
@@ -30,7 +31,7 @@ func (s *Server) tokenSettings(c *Settings) sts.Config {
 	cfg := c.Tokens.Config
 	cfg.URL, cfg.BehindProxy, cfg.HTTP = s.Settings.URL, s.Settings.BehindProxy, s.HTTP
 	cfg.Clients = slices.Clone(cfg.Clients)
-	cfg.Clients[0].Key = s.broker.PublicKey()
+	cfg.Clients[0].Key = broker.Key(s.box).Public()
 	return cfg
 }
 

@@ -1,6 +1,7 @@
-CREATE TABLE broker_keys (
-    name   TEXT PRIMARY KEY,
-    sealed BYTEA NOT NULL
+-- The nodes' terms.
+CREATE TABLE runners (
+    id   TEXT PRIMARY KEY,
+    seen BIGINT NOT NULL
 );
 
 CREATE TABLE enrolments (
@@ -55,11 +56,13 @@ CREATE TABLE jobs (
     paused       TEXT NOT NULL DEFAULT '',
     ended        BIGINT NOT NULL DEFAULT 0, -- its owner has the result, and the output is free
     closed       BIGINT NOT NULL DEFAULT 0, -- it has cleaned up and given up its grant
+    runner       TEXT REFERENCES runners (id) ON DELETE SET NULL,
     UNIQUE (owner, request_key)
 );
 CREATE INDEX jobs_by_owner ON jobs (owner, created, id, state, project) WHERE plan_only = 0;
 CREATE INDEX jobs_by_project ON jobs (organisation, project, created, id, state) WHERE plan_only = 0;
 CREATE INDEX jobs_by_organisation ON jobs (organisation, created, id, state) WHERE plan_only = 0;
+CREATE INDEX jobs_by_runner ON jobs (runner, closed);
 CREATE INDEX jobs_open ON jobs (ended) WHERE closed = 0;
 
 -- Each person's own, so that nobody learns of another's file, or gets it by its digest.
