@@ -30,6 +30,9 @@ type Config struct {
 	// Lease is how long a silent agent keeps a task.
 	Lease config.Duration `yaml:"lease"`
 
+	// Webhooks are the starts of the URLs that feeds may have the server call.
+	Webhooks config.List `yaml:"webhooks"`
+
 	// PartnerCA is a file of the only authorities that make a partner trusted. Without it, those that the server trusts do.
 	PartnerCA string `yaml:"partner_ca"`
 	// AuditDays is how long the audit trail is kept. 0 is for ever.

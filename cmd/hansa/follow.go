@@ -15,7 +15,7 @@ import (
 const refresh = 250 * time.Millisecond
 
 // watch shows a job's progress until it ends, through any outage of the server.
-// It shows the plan too, if that is made while it watches.
+// It shows the plan too, if that is made while it watches. It also returns if the job is held.
 func (a *app) watch(ctx context.Context, broker api.Client, j api.Job) (api.Job, error) {
 	for j.State == job.Running {
 		next, err := api.Persist(ctx,
@@ -27,14 +27,19 @@ func (a *app) watch(ctx context.Context, broker api.Client, j api.Job) (api.Job,
 		if j.Plan == nil && next.Plan != nil && !next.PlanOnly {
 			a.Notef("\n%s\n", planText(next.Report))
 		}
-		if j = next; j.State == job.Running {
+		for _, revision := range next.Revisions[min(len(j.Revisions), len(next.Revisions)):] {
+			a.Notef("%s", revisionText(revision))
+		}
+		if j = next; j.Hold != "" {
+			break
+		} else if j.State == job.Running {
 			a.Status(progress(j))
 		}
 	}
 	return j, nil
 }
 
-// follow is watch, with a choice at Ctrl-C.
+// follow is watch, with a choice at Ctrl-C, and when the job is held.
 func (a *app) follow(ctx context.Context, broker api.Client, j api.Job) (api.Job, error) {
 	for {
 		watching, stop := untilInterrupt(ctx)
@@ -42,6 +47,12 @@ func (a *app) follow(ctx context.Context, broker api.Client, j api.Job) (api.Job
 		j, err = a.watch(watching, broker, j)
 		interrupted := watching.Err() != nil
 		stop()
+		if err == nil && j.Hold != "" {
+			if j, err = a.askToResume(ctx, broker, j); err == nil {
+				continue
+			}
+			interrupted = false
+		}
 		if err == nil || !interrupted {
 			return j, err
 		}
@@ -54,6 +65,18 @@ func (a *app) follow(ctx context.Context, broker api.Client, j api.Job) (api.Job
 			return j, fmt.Errorf("%w; job %s runs on. Follow it with `hansa jobs wait %[2]s`, or stop it with `hansa jobs cancel %[2]s`", errInterrupted, j.ID)
 		}
 	}
+}
+
+// askToResume lets a job that is held go on, if there is someone to agree.
+func (a *app) askToResume(ctx context.Context, broker api.Client, j api.Job) (api.Job, error) {
+	question := "The job would cost about " + dollars(j.Plan.CostUSD)
+	if j.Hold == api.ForBudget {
+		question = fmt.Sprintf("The job has passed its budget of %s; it can go on to twice what it has cost", dollars(j.CeilingUSD))
+	}
+	if !a.Interactive() || a.confirm(question) != nil {
+		return j, fmt.Errorf("job %s is paused: %s", j.ID, j.Paused)
+	}
+	return broker.Resume(ctx, j.ID, api.Resumption{})
 }
 
 // askWhatNow returns d, c or w. With nobody to ask it detaches, which loses nothing.

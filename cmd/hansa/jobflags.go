@@ -19,6 +19,7 @@ import (
 type placeFlags struct {
 	local, yes                  bool
 	memory                      config.Bytes
+	budget                      float64
 	site, engine, project, goal string
 }
 
@@ -27,8 +28,9 @@ func (f *placeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.engine, "engine", "", "reduce on this `engine`: embedded, yarn, emr or dataproc")
 	flags.StringVar(&f.goal, "goal", "", "what to minimise: cost (the default) or time")
 	flags.StringVar(&f.project, "project", "", "the `project` to charge")
+	flags.Float64Var(&f.budget, "budget", 0, "the most `dollars` that it may cost")
 	flags.BoolVar(&f.local, "local", false, "run on this machine, even if signed in")
-	flags.BoolVar(&f.yes, "yes", false, "do not ask if a run on this machine would cost over a dollar in egress")
+	flags.BoolVar(&f.yes, "yes", false, "do not ask if it would cost over $10, or on this machine over $1 in egress")
 	flags.Func("memory", "the `size` of memory that a run on this machine may use (default a quarter)", func(text string) error {
 		if err := f.memory.UnmarshalText([]byte(text)); err != nil || f.memory >= leastMemory {
 			return err
@@ -39,6 +41,7 @@ func (f *placeFlags) add(flags *pflag.FlagSet) {
 
 func (f *placeFlags) override(j *jobFile) {
 	j.Site, j.Engine = cmp.Or(f.site, j.Site), cmp.Or(f.engine, j.Engine)
+	j.Budget = cmp.Or(f.budget, j.Budget)
 	j.Project, j.Goal = cmp.Or(f.project, j.Project), cmp.Or(placement.Goal(f.goal), j.Goal)
 }
 

@@ -13,18 +13,20 @@ import (
 	"hansa/internal/terminal"
 )
 
+// onBroker returns a command that reports, and that needs a sign-in.
+func (a *app) onBroker(use, short string, args int, run func(context.Context, api.Client, []string) error) *cobra.Command {
+	return a.reports(command(use, short, cobra.ExactArgs(args), func(ctx context.Context, args []string) error {
+		broker, err := a.broker()
+		if err != nil {
+			return err
+		}
+		return run(ctx, broker, args)
+	}))
+}
+
 func newJobs(a *app) *cobra.Command {
-	onBroker := func(use, short string, args int, run func(context.Context, api.Client, []string) error) *cobra.Command {
-		return a.reports(command(use, short, cobra.ExactArgs(args), func(ctx context.Context, args []string) error {
-			broker, err := a.broker()
-			if err != nil {
-				return err
-			}
-			return run(ctx, broker, args)
-		}))
-	}
 	var listing api.Listing
-	list := onBroker("list", "List your jobs, newest first", 0, func(ctx context.Context, broker api.Client, _ []string) error {
+	list := a.onBroker("list", "List your jobs, newest first", 0, func(ctx context.Context, broker api.Client, _ []string) error {
 		return a.listJobs(ctx, broker, listing)
 	})
 	list.Flags().IntVar(&listing.Limit, "limit", 20, "how many to list")
@@ -32,11 +34,20 @@ func newJobs(a *app) *cobra.Command {
 	list.Flags().StringVar(&listing.Project, "project", "", "everyone's in the project with this `name`")
 	list.Flags().StringVar(&listing.State, "state", "", "only those that are `running`, succeeded, failed or cancelled")
 	list.Flags().StringVar(&listing.Before, "before", "", "only those older than the job with this `id`")
-	return family("jobs", "List, follow and cancel your jobs", list,
-		onBroker("show ID", "Show a job's plan, progress and outcome", 1, a.showJob),
-		onBroker("logs ID", "Show what a job's programs wrote to standard error", 1, a.showLogs),
-		onBroker("wait ID", "Follow a job to its end, and exit as it did", 1, a.waitForJob),
-		onBroker("cancel ID", "Stop a job, and remove what it wrote", 1, a.cancelJob),
+	var resumption api.Resumption
+	resume := a.onBroker("resume ID", "Let a job go on that waits for an approval or a budget", 1, func(ctx context.Context, broker api.Client, args []string) error {
+		j, err := broker.Resume(ctx, args[0], resumption)
+		if err != nil {
+			return err
+		}
+		return a.show(j, fmt.Sprintf("Job %s goes on, up to %s.", j.ID, dollars(j.CeilingUSD)))
+	})
+	resume.Flags().Float64Var(&resumption.Budget, "budget", 0, "the `dollars` that it may cost in all (default twice what it has)")
+	return family("jobs", "List, follow and cancel your jobs", list, resume,
+		a.onBroker("show ID", "Show a job's plan, progress and outcome", 1, a.showJob),
+		a.onBroker("logs ID", "Show what a job's programs wrote to standard error", 1, a.showLogs),
+		a.onBroker("wait ID", "Follow a job to its end, and exit as it did", 1, a.waitForJob),
+		a.onBroker("cancel ID", "Stop a job, and remove what it wrote", 1, a.cancelJob),
 	)
 }
 
@@ -51,11 +62,7 @@ func (a *app) listJobs(ctx context.Context, broker api.Client, listing api.Listi
 		rows[0] = append(rows[0], "PROJECT", "OWNER")
 	}
 	for _, j := range jobs {
-		site := ""
-		if j.Plan != nil {
-			site = j.Plan.Site
-		}
-		row := []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(elapsed(j)), site, j.Output, j.Project, j.Owner}
+		row := []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(elapsed(j)), j.Site, j.Output, j.Project, j.Owner}
 		rows = append(rows, row[:len(rows[0])])
 	}
 	return a.show(jobs, terminal.Table(rows))
@@ -73,6 +80,9 @@ func (a *app) showJob(ctx context.Context, broker api.Client, args []string) err
 	})}
 	if j.Plan != nil {
 		sections = append(sections, planText(j.Report))
+	}
+	if j.Plan != nil && !j.PlanOnly {
+		sections = append(sections, outcomeText(j))
 	}
 	switch j.State {
 	case job.Running:

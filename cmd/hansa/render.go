@@ -63,13 +63,16 @@ func planText(r job.Report) string {
 	candidates := slices.SortedStableFunc(slices.Values(p.Candidates), func(a, b placement.Candidate) int {
 		return cmp.Or(cmp.Compare(a.Excluded, b.Excluded), cmp.Compare(a.CostUSD, b.CostUSD))
 	})
-	sites := [][]string{{"", "REDUCE AT", "COST", "MOVES", "TIME", ""}}
+	sites := [][]string{{"", "REDUCE AT", "COST", "TRANSFER", "COMPUTE", "FEES", "MOVES", "TIME", ""}}
 	for _, c := range candidates {
-		row := []string{"", onEngine(c.Site, c.Engine), dollars(c.CostUSD), gigabytes(c.GBMoved), duration(time.Duration(c.Seconds * float64(time.Second))), ""}
+		row := []string{
+			"", onEngine(c.Site, c.Engine), dollars(c.CostUSD), dollars(c.Costs.Transfer), dollars(c.Costs.Compute), dollars(c.Costs.Start + c.Costs.Requests),
+			gigabytes(c.GBMoved), seconds(c.Seconds), "",
+		}
 		if c.Excluded != "" {
-			row = []string{"", row[1], "-", "-", "-", c.Excluded}
+			row = []string{"", row[1], "-", "-", "-", "-", "-", "-", c.Excluded}
 		} else if c.Site == p.Site && c.Engine == p.Engine {
-			row[5] = "<- chosen"
+			row[8] = "<- chosen"
 		}
 		sites = append(sites, row)
 	}
@@ -92,7 +95,38 @@ func planText(r job.Report) string {
 	if p.NaiveCostUSD > 0 {
 		text += fmt.Sprintf("\n\nThe estimate is %s, %s.", dollars(p.CostUSD), saving(p.CostUSD, p))
 	}
+	if p.CompressedCostUSD < p.NaiveCostUSD {
+		text += fmt.Sprintf(" Sending it compressed would cost %s.", dollars(p.CompressedCostUSD))
+	}
 	return text
+}
+
+func seconds(s float64) string { return duration(time.Duration(s * float64(time.Second))) }
+
+// outcomeText sets what a job has used beside its estimate.
+func outcomeText(j api.Job) string {
+	p := j.Plan
+	rows := [][]string{
+		{"", "ESTIMATE", map[bool]string{true: "SO FAR", false: "OUTCOME"}[j.State == job.Running]},
+		{"Reduced at", onEngine(p.Site, p.Engine), onEngine(j.Site, j.Engine)},
+		{"Moved", gigabytes(p.GBMoved), size(j.BytesMoved)},
+		{"Time", seconds(p.Seconds), duration(elapsed(j))},
+		{"Transfer", dollars(p.Costs.Transfer), dollars(j.Costs.Transfer)},
+		{"Compute", dollars(p.Costs.Compute), dollars(j.Costs.Compute)},
+		{"Start fees", dollars(p.Costs.Start), dollars(j.Costs.Start)},
+		{"Requests", dollars(p.Costs.Requests), dollars(j.Costs.Requests)},
+		{"Failed attempts", "", dollars(j.WastedUSD)},
+		{"Cost", dollars(p.CostUSD), dollars(j.CostUSD + j.WastedUSD)},
+	}
+	text := terminal.Table(rows)
+	for _, revision := range j.Revisions {
+		text += "\n" + revisionText(revision)
+	}
+	return text
+}
+
+func revisionText(r job.Revision) string {
+	return fmt.Sprintf("Planned again, to reduce at %s: %s.", onEngine(r.Plan.Site, r.Plan.Engine), r.Why)
 }
 
 // onEngine names the engine only if it is a cluster.
@@ -127,7 +161,7 @@ func summary(r job.Report) string {
 		fmt.Sprintf("Wrote %s (%s) to %s", plural(r.OutputRecords, "record"), size(r.BytesWritten), r.Output),
 	}
 	if len(r.Plan.Candidates) > 1 {
-		lines = append(lines, fmt.Sprintf("Moved %s between sites, and reduced at %s.", size(r.BytesMoved), onEngine(r.Plan.Site, r.Plan.Engine)))
+		lines = append(lines, fmt.Sprintf("Moved %s between sites, and reduced at %s.", size(r.BytesMoved), onEngine(r.Site, r.Engine)))
 	}
 	if r.Plan.NaiveCostUSD > 0 {
 		lines = append(lines, fmt.Sprintf("That cost %s, %s.", dollars(r.CostUSD), saving(r.CostUSD, r.Plan)))

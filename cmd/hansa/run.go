@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -20,6 +21,9 @@ import (
 	"hansa/internal/signin"
 	"hansa/mapreduce/embedded"
 )
+
+// askAboveJob is the estimate, in dollars, from which a job or a backfill on a server asks first.
+const askAboveJob = 10
 
 // submitPatience is how long a submission outlasts a server that does not answer.
 const submitPatience = 10 * time.Second
@@ -97,6 +101,7 @@ func (a *app) start(ctx context.Context, request job.Request, h how) (_ api.Job,
 	case err != nil:
 		return api.Job{}, err
 	}
+	request.Spec.AskAbove = askAboveFor(request.Spec, h.yes)
 	j, err := a.submit(ctx, broker, request)
 	if err != nil {
 		return j, err
@@ -109,14 +114,30 @@ func (a *app) start(ctx context.Context, request job.Request, h how) (_ api.Job,
 	if h.detach {
 		return j, nil
 	}
-	return a.follow(ctx, broker, j)
+	if j, err = a.follow(ctx, broker, j); j.Hold != api.ForApproval {
+		return j, err
+	}
+	// It has done nothing that is worth keeping.
+	refusal := fmt.Errorf("%w: it would cost about %s; add --yes or a budget to run it", errCancelled, dollars(j.Plan.CostUSD))
+	if j, err = broker.Cancel(ctx, j.ID); err == nil {
+		j, err = a.watch(ctx, broker, j)
+	}
+	return j, cmp.Or(err, refusal)
 }
 
-func (a *app) submit(ctx context.Context, broker api.Client, request job.Request) (api.Job, error) {
-	if err := shipping.CheckUploads(request.Files); err != nil {
-		return api.Job{}, config.Within("files", err)
+// askAboveFor returns when a job asks first. A budget is an answer already.
+func askAboveFor(spec job.Spec, yes bool) float64 {
+	if yes || spec.Budget > 0 || spec.Mirror != nil {
+		return 0
 	}
-	for _, f := range slices.DeleteFunc(slices.Clone(request.Files), shipping.File.InStore) {
+	return askAboveJob
+}
+
+func (a *app) upload(ctx context.Context, broker api.Client, files []shipping.File) error {
+	if err := shipping.CheckUploads(files); err != nil {
+		return config.Within("files", err)
+	}
+	for _, f := range slices.DeleteFunc(slices.Clone(files), shipping.File.InStore) {
 		_, err := patiently(ctx, func(progressed func()) (struct{}, error) {
 			return struct{}{}, broker.Upload(ctx, f, func(bytes int64) {
 				progressed()
@@ -124,8 +145,15 @@ func (a *app) submit(ctx context.Context, broker api.Client, request job.Request
 			})
 		})
 		if err != nil {
-			return api.Job{}, err
+			return err
 		}
+	}
+	return nil
+}
+
+func (a *app) submit(ctx context.Context, broker api.Client, request job.Request) (api.Job, error) {
+	if err := a.upload(ctx, broker, request.Files); err != nil {
+		return api.Job{}, err
 	}
 	key := rand.Text() // so that a retry cannot start a second job
 	return patiently(ctx, func(func()) (api.Job, error) { return broker.Submit(ctx, key, api.Submission(request)) })

@@ -19,18 +19,18 @@ import (
 
 func newSimulate(a *app) *cobra.Command {
 	s := online.Defaults("auto")
-	var forecast, picture string
+	var forecast, picture, feedName string
 	var compare bool
 	var cmd *cobra.Command
-	cmd = command("simulate FILE", "Try placement policies on data that keeps arriving", cobra.ExactArgs(1), func(_ context.Context, args []string) error {
+	cmd = command("simulate [FILE]", "Try placement policies on data that keeps arriving", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) error {
 		if s.Perfect = forecast == "perfect"; !s.Perfect && forecast != "naive" {
 			return config.Errorf("forecast", "should be naive or perfect")
 		}
 		if !cmd.Flags().Changed("phase") {
 			s.Phase = rand.IntN(max(s.Lookahead, 0) + 1)
 		}
-		in := new(online.Instance)
-		if err := config.LoadJSON(args[0], in); err != nil {
+		in, err := a.loadInstance(ctx, args, feedName)
+		if err != nil {
 			return err
 		}
 		policies := []string{s.Policy}
@@ -59,6 +59,7 @@ func newSimulate(a *app) *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&s.Policy, "policy", s.Policy, "one of "+strings.Join(online.Policies, ", "))
+	flags.StringVar(&feedName, "feed", "", "replay the history of the feed with this `name`, in place of a file")
 	flags.BoolVar(&compare, "compare", false, "set every policy beside the optimum")
 	flags.StringVar(&picture, "plot", "", "draw the load, the sites chosen and the cost in this SVG `file`")
 	flags.IntVar(&s.Lookahead, "lookahead", s.Lookahead, "the slots that rfhc and mpc plan ahead")
@@ -67,6 +68,22 @@ func newSimulate(a *app) *cobra.Command {
 	flags.Float64Var(&s.Beta1, "beta1", s.Beta1, "olm's dearest move, in slots at the new site")
 	flags.Float64Var(&s.Beta2, "beta2", s.Beta2, "what olm pays before it moves again, in last moves")
 	return a.reports(cmd)
+}
+
+func (a *app) loadInstance(ctx context.Context, args []string, feedName string) (*online.Instance, error) {
+	if (len(args) == 0) == (feedName == "") {
+		return nil, &config.Error{Err: errors.New("give either a file or --feed")}
+	}
+	if len(args) > 0 {
+		in := new(online.Instance)
+		return in, config.LoadJSON(args[0], in)
+	}
+	broker, err := a.broker()
+	if err != nil {
+		return nil, err
+	}
+	history, err := broker.FeedHistory(ctx, feedName)
+	return &history.Market, err
 }
 
 // comparison takes the optimum first.

@@ -29,8 +29,8 @@ type attempt struct {
 	stores stores
 	http   *http.Client // for stores
 
-	bytes, activity atomic.Int64
-	status          atomic.Value // a string, once the task's cluster has given one
+	bytes, size, activity atomic.Int64
+	status                atomic.Value // a string, once the task's cluster has given one
 }
 
 // attempt does one task, and tells the broker how it went.
@@ -48,7 +48,7 @@ func (a *Agent) attempt(ctx context.Context, assignment api.Assignment) {
 	defer done()
 	heart.Go(func() { t.keepAlive(reporting) })
 
-	worker := job.Worker{Engine: a.engine, Store: t.store, Confirm: t.confirm, Progress: t.progress, Log: &t.log}
+	worker := job.Worker{Engine: a.engine, Store: t.store, Confirm: t.confirm, Progress: t.progress, Expect: t.size.Store, Log: &t.log}
 	// Any other task's next attempt writes under another name, and so has no use for old parts.
 	if t.http = a.HTTP; t.Task.Mirror != nil {
 		t.http = network.Throttle(a.HTTP, t.Task.Mirror.BytesPerSecond)
@@ -120,7 +120,7 @@ func (t *attempt) keepAlive(ctx context.Context) {
 }
 
 func (t *attempt) beat(ctx context.Context) (api.Pulse, error) {
-	beat := api.Beat{Lease: t.Lease, Bytes: t.bytes.Load(), Activity: t.activity.Load()}
+	beat := api.Beat{Lease: t.Lease, Bytes: t.bytes.Load(), Size: t.size.Load(), Activity: t.activity.Load()}
 	beat.Status, _ = t.status.Load().(string)
 	if !t.Task.Private {
 		beat.Log = t.log.ifChanged()

@@ -37,6 +37,8 @@ type Job struct {
 	Paused       string    `json:"paused,omitempty" doc:"What it is waiting for, with its finished work kept"`
 	Own          bool      `json:"own" doc:"The caller submitted it"`
 	Manages      bool      `json:"manages" doc:"The caller may cancel it"`
+	Hold         string    `json:"hold,omitempty" enum:"approval,budget" doc:"Set if it is paused until it is resumed"`
+	WastedUSD    float64   `json:"wasted_usd,omitempty" doc:"What failed attempts cost, on top of cost_usd"`
 	Work         []Work    `json:"work,omitempty" doc:"Left out of listings"`
 }
 
@@ -143,6 +145,7 @@ type Offer struct {
 type Beat struct {
 	Lease    Lease  `json:"lease"`
 	Bytes    int64  `json:"bytes" minimum:"0"`
+	Size     int64  `json:"size,omitempty" minimum:"0" doc:"Of a task that did not know it beforehand"`
 	Activity int64  `json:"activity"`
 	Status   string `json:"status,omitempty" doc:"How the work stands on the site's cluster; never quotes data"`
 	Log      []byte `json:"log,omitempty" doc:"Replaces the attempt's log"`

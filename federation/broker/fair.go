@@ -22,7 +22,7 @@ type line struct {
 }
 
 // ready picks the tasks t of a line q that can start at time $2.
-const ready = ` t.site = q.site AND t.project = q.project AND t.lease = q.lease AND t.state = 'queued' AND t.due <= $2 `
+const ready = ` t.site = q.site AND t.project = q.project AND t.lease = q.lease AND t.state = 'queued' AND t.due <= $2 AND` + unheldJob
 
 // nextLine returns the waiting line whose project has the fewest tasks running at a site and, of
 // those, has waited longest for a turn. It passes over a lease that is using all of its share.

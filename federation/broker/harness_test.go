@@ -149,11 +149,16 @@ func (h *hansa) client(token string) api.Client {
 }
 
 func (h *hansa) person(name string, groups ...string) api.Client {
+	return h.client(h.signIn(name, groups...))
+}
+
+// signIn adds an account, and returns its access token.
+func (h *hansa) signIn(name string, groups ...string) string {
 	const password = "a long password"
 	get(h.accounts.Add(h.Context(), name, password, groups))(h)
-	return h.client(get(signin.Browser(h.Context(), h.http, h.url, func(page string) error {
+	return get(signin.Browser(h.Context(), h.http, h.url, func(page string) error {
 		return signin.FillForm(h.Context(), h.http, page, name, password)
-	}))(h).AccessToken)
+	}))(h).AccessToken
 }
 
 func (h *hansa) enrol(token string) (api.Client, error) {

@@ -19,7 +19,7 @@ import (
 	"hansa/internal/database"
 )
 
-const selectJobs = `SELECT report, owner, owner_name, organisation, project, plan_only, created, ended, verdict, paused FROM jobs `
+const selectJobs = `SELECT report, owner, owner_name, organisation, project, plan_only, created, ended, verdict, paused, hold, ceiling, wasted FROM jobs `
 
 // scanJob reads a job as someone sees it.
 func scanJob(c *federation.Config, who caller, row database.Row) (api.Job, error) {
@@ -27,7 +27,8 @@ func scanJob(c *federation.Config, who caller, row database.Row) (api.Job, error
 	var owner string
 	var report, verdict []byte
 	var created, ended int64
-	if err := row.Scan(&report, &owner, &j.Owner, &j.Organisation, &j.Project, &j.PlanOnly, &created, &ended, &verdict, &j.Paused); err != nil {
+	var ceiling float64
+	if err := row.Scan(&report, &owner, &j.Owner, &j.Organisation, &j.Project, &j.PlanOnly, &created, &ended, &verdict, &j.Paused, &j.Hold, &ceiling, &j.WastedUSD); err != nil {
 		return j, err
 	}
 	j.Own = owner == who.Subject
@@ -42,7 +43,11 @@ func scanJob(c *federation.Config, who caller, row database.Row) (api.Job, error
 		}
 		j.Stopping = v.State != job.Succeeded
 	}
-	return j, json.Unmarshal(report, &j.Report)
+	if err := json.Unmarshal(report, &j.Report); err != nil {
+		return j, err
+	}
+	explainHold(&j, ceiling)
+	return j, nil
 }
 
 // listJobs asks each index that the caller's roles open for its newest, and reads only the jobs that make the page.

@@ -55,8 +55,9 @@ func (b *Broker) beat(ctx context.Context, agent Agent, beat api.Beat) (pulse ap
 	var active int64
 	err = b.db.Tx(ctx, func(tx *database.Tx) error {
 		err := tx.QueryRow(ctx, `UPDATE tasks SET due = $5, active = CASE WHEN activity = $6 THEN active ELSE $7 END, activity = $6, status = $9,
+			size = CASE WHEN size = 0 THEN $10 ELSE size END,
 			bytes_done = CASE WHEN size > 0 AND size < $8 THEN size ELSE $8 END WHERE`+held+`RETURNING stopping, active`,
-			heldBy(agent.ID, beat.Lease, now()+b.lease().Milliseconds(), beat.Activity, now(), beat.Bytes, adapters.Words(beat.Status))...).Scan(&pulse.Stop, &active)
+			heldBy(agent.ID, beat.Lease, now()+b.lease().Milliseconds(), beat.Activity, now(), beat.Bytes, adapters.Words(beat.Status), beat.Size)...).Scan(&pulse.Stop, &active)
 		if err != nil {
 			return orLost(err)
 		}
@@ -123,7 +124,10 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 		if err := noteMoves(ctx, tx, r.account, task, charges); err != nil {
 			return err
 		}
-		return ledger.Write(ctx, tx, r.account, charges)
+		if err := ledger.Write(ctx, tx, r.account, charges); err != nil {
+			return err
+		}
+		return holdIfOver(ctx, tx, task.Job)
 	})
 }
 
@@ -132,6 +136,9 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 func (b *Broker) release(ctx context.Context, agent string, o api.Outcome) error {
 	var site string
 	err := b.withJob(ctx, o.Lease.Job, func(tx *database.Tx) error {
+		if err := countWaste(ctx, tx, agent, o); err != nil {
+			return err
+		}
 		var stopping bool
 		var failures int
 		err := tx.QueryRow(ctx, `UPDATE tasks SET state = 'queued', bytes_done = 0, failures = failures + $5 WHERE`+held+`RETURNING site, stopping, failures`,

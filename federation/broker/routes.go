@@ -65,6 +65,7 @@ func (b *Broker) routes() http.Handler {
 	r.web.UseMiddleware(b.authenticate(r.web))
 
 	r.accountRoutes()
+	r.feedRoutes()
 	r.operatorRoutes()
 	handle(r, personScheme, operation(http.MethodPost, "/credentials", "take-credentials", "A site's credentials, for your own tools"),
 		func(ctx context.Context, in *body[api.TakeRequest]) (api.Taken, error) {

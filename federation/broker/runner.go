@@ -27,6 +27,7 @@ func (b *Broker) Run(ctx context.Context) {
 	workers.Go(func() { b.watchTasks(ctx) })
 	workers.Go(func() { b.watchLeases(ctx) })
 	workers.Go(func() { b.watchPolicy(ctx) })
+	workers.Go(func() { b.runFeeds(ctx) })
 	workers.Go(func() {
 		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
 	})
@@ -83,8 +84,10 @@ func (t *term) runJob(ctx context.Context, id string) error {
 	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{t, &r.order}, journal{t, r.account, &r.order}); err != nil {
 		return err
 	}
-	if err := t.tokens.Revoke(ctx, r.grant); err != nil {
-		return err
+	if r.order.Slot == nil { // a feed keeps its grant
+		if err := t.tokens.Revoke(ctx, r.grant); err != nil {
+			return err
+		}
 	}
 	return t.own(ctx, id, func(tx *database.Tx) error {
 		if _, err := tx.Exec(ctx, `DELETE FROM job_uploads WHERE job = $1`, id); err != nil {
@@ -122,6 +125,9 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 	return j.own(ctx, report.ID, func(tx *database.Tx) error {
 		changed, err := database.Changed(ctx, tx, `UPDATE jobs SET report = $1, ended = $2, state = $3 WHERE id = $4 AND ended = 0`,
 			encode(report), ended, string(report.State), report.ID)
+		if err == nil && changed {
+			err = errors.Join(setCeiling(ctx, tx, j.order, report), learn(ctx, tx, j.account.Person, report))
+		}
 		var saved float64
 		switch {
 		case err != nil || !changed:

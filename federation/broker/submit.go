@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -26,6 +27,8 @@ const submissions = "submissions"
 type caller struct {
 	federation.Person
 	token, tokenID string
+	// A feed's account comes with the feed's grant in place of a token, and uses the files that its owner uploaded.
+	grant, uploader string
 }
 
 func encode(v any) string {
@@ -53,9 +56,14 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 	} else if err != nil {
 		return "", err
 	}
-	grant, err := b.tokens.JobGrant(ctx, who.token, order.ID)
-	if err != nil {
+	if err := b.recall(ctx, who.Subject, order); err != nil {
 		return "", err
+	}
+	grant := who.grant
+	if grant == "" {
+		if grant, err = b.tokens.JobGrant(ctx, who.token, order.ID); err != nil {
+			return "", err
+		}
 	}
 	var id string
 	err = b.db.Tx(ctx, func(tx *database.Tx) (err error) {
@@ -75,7 +83,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 			order.Output.URL.Folder().String(), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
 			return err
 		}
-		if err := holdUploads(ctx, tx, who, order); err != nil {
+		if err := holdUploads(ctx, tx, cmp.Or(who.uploader, who.Subject), `INSERT INTO job_uploads`, id, order.Files); err != nil {
 			return err
 		}
 		return audit.Write(ctx, tx, audit.Event{
@@ -83,7 +91,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 			Detail: map[string]string{"project": account.Project, "programs": order.Digest, "jti": who.tokenID},
 		})
 	})
-	if id != order.ID {
+	if id != order.ID && who.grant == "" {
 		_ = b.tokens.Revoke(ctx, grant) // nobody holds it, and it expires
 	}
 	b.bell.ring(anyJob)

@@ -25,7 +25,8 @@ const (
 	uploadCount = 10 * shipping.MaxFiles
 )
 
-const unheld = ` NOT EXISTS (SELECT 1 FROM job_uploads j WHERE j.owner = uploads.owner AND j.sha256 = uploads.sha256) `
+const unheld = ` NOT EXISTS (SELECT 1 FROM job_uploads j WHERE j.owner = uploads.owner AND j.sha256 = uploads.sha256)
+	AND NOT EXISTS (SELECT 1 FROM feed_uploads f WHERE f.owner = uploads.owner AND f.sha256 = uploads.sha256) `
 
 var errWrongDigest = config.Errorf("files", "a file changed while it was being sent; run the job again")
 
@@ -121,21 +122,21 @@ func (b *Broker) addChunk(ctx context.Context, who caller, digest string, offset
 	return has, err
 }
 
-// holdUploads keeps a new job's files until it closes. Its owner must have sent
+// holdUploads keeps a new job's or feed's files until it ends. Its owner must have sent
 // them whole, since a site's cache gives a file to any task that names its digest.
-func holdUploads(ctx context.Context, tx *database.Tx, who caller, order *job.Order) error {
-	for _, f := range order.Files {
+func holdUploads(ctx context.Context, tx *database.Tx, owner, insert, id string, files []job.File) error {
+	for _, f := range files {
 		if f.InStore() {
 			continue
 		}
 		whole, err := database.Changed(ctx, tx, `UPDATE uploads SET used = $1 WHERE owner = $2 AND sha256 = $3 AND size = $4 AND received = size`,
-			now(), who.Subject, f.SHA256, f.Size)
+			now(), owner, f.SHA256, f.Size)
 		if err != nil {
 			return err
 		} else if !whole {
 			return config.Errorf("files", "%s has not been uploaded", f.Name)
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO job_uploads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, order.ID, who.Subject, f.SHA256); err != nil {
+		if _, err := tx.Exec(ctx, insert+` VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, id, owner, f.SHA256); err != nil {
 			return err
 		}
 	}

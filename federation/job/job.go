@@ -58,7 +58,7 @@ type Report struct {
 	Site      string          `json:"site,omitempty" doc:"Where it reduces, by the latest plan"`
 	Engine    string          `json:"engine,omitempty"`
 	Measured  *Experience     `json:"measured,omitempty" doc:"What later plans learn from it"`
-	Slot      *SlotReport     `json:"slot,omitempty" doc:"For a feed's job whose work stands"`
+	Slot      *SlotReport     `json:"slot,omitempty" hidden:"true"` // for a feed's job whose work stands
 	Mirrored  *Mirrored       `json:"mirrored,omitempty" doc:"For a job that copies or removes"`
 	Warnings  []string        `json:"warnings,omitempty"`
 }

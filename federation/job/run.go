@@ -35,8 +35,11 @@ func Run(ctx context.Context, o *Order, plan *placement.Plan, d Dispatcher, j Jo
 	} else if err != nil {
 		return Report{}, err
 	}
+	offered := verdict
 	if verdict, err = j.Decide(ctx, verdict); err != nil {
 		return Report{}, err
+	} else if verdict.State == Succeeded && offered.State != Succeeded { // what closes a success must know all its work
+		return Report{}, errors.New("cannot retrace a job that has succeeded: " + offered.Reason)
 	}
 	err = r.close(ctx, verdict)
 	return r.report, err

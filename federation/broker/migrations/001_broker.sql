@@ -54,6 +54,10 @@ CREATE TABLE jobs (
     created      BIGINT NOT NULL,
     verdict      TEXT NOT NULL DEFAULT '', -- JSON, written once
     paused       TEXT NOT NULL DEFAULT '',
+    hold         TEXT NOT NULL DEFAULT '', -- approval or budget, until it is resumed
+    ceiling      DOUBLE PRECISION NOT NULL DEFAULT 0,
+    allowed      BIGINT NOT NULL DEFAULT 0, -- a person has set the ceiling
+    wasted       DOUBLE PRECISION NOT NULL DEFAULT 0, -- on attempts that did not win
     ended        BIGINT NOT NULL DEFAULT 0, -- its owner has the result, and the output is free
     closed       BIGINT NOT NULL DEFAULT 0, -- it has cleaned up and given up its grant
     runner       TEXT REFERENCES runners (id) ON DELETE SET NULL,
@@ -138,4 +142,56 @@ CREATE TABLE task_logs (
     error   BYTEA,
     PRIMARY KEY (job, task, attempt),
     FOREIGN KEY (job, task) REFERENCES tasks (job, name)
+);
+
+-- What each person's jobs have measured, for the plans of later ones.
+CREATE TABLE experience (
+    owner    TEXT NOT NULL,
+    programs TEXT NOT NULL, -- their digest
+    measured TEXT NOT NULL, -- JSON
+    at       BIGINT NOT NULL,
+    PRIMARY KEY (owner, programs)
+);
+
+CREATE TABLE link_speeds (
+    link  TEXT PRIMARY KEY,          -- "FROM TO"
+    speed DOUBLE PRECISION NOT NULL, -- bytes a second
+    at    BIGINT NOT NULL
+);
+
+CREATE TABLE feeds (
+    id             TEXT PRIMARY KEY,
+    name           TEXT NOT NULL,
+    owner          TEXT NOT NULL,
+    owner_name     TEXT NOT NULL,
+    account        TEXT NOT NULL, -- owns its jobs
+    account_name   TEXT NOT NULL,
+    organisation   TEXT NOT NULL,
+    project        TEXT NOT NULL,
+    sealed_grant   BYTEA NOT NULL,
+    sealed_webhook BYTEA NOT NULL,
+    turn           BIGINT NOT NULL DEFAULT 0, -- goes up with every change
+    due            BIGINT NOT NULL DEFAULT 0, -- when it next needs a look
+    paused         TEXT NOT NULL,             -- why
+    removing       BIGINT NOT NULL DEFAULT 0,
+    definition     TEXT NOT NULL,             -- JSON
+    progress       TEXT NOT NULL,             -- JSON
+    UNIQUE (owner, name)
+);
+CREATE INDEX feeds_due ON feeds (due);
+
+CREATE TABLE feed_uploads (
+    feed   TEXT NOT NULL REFERENCES feeds (id) ON DELETE CASCADE,
+    owner  TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    PRIMARY KEY (feed, sha256),
+    FOREIGN KEY (owner, sha256) REFERENCES uploads (owner, sha256)
+);
+
+CREATE TABLE feed_slots (
+    feed   TEXT NOT NULL REFERENCES feeds (id) ON DELETE CASCADE,
+    period BIGINT NOT NULL,
+    site   TEXT NOT NULL,
+    volume TEXT NOT NULL, -- JSON: the GB of map output from each input
+    PRIMARY KEY (feed, period)
 );
