@@ -198,7 +198,7 @@ parties:
 		if got := told("urn:a"); !reflect.DeepEqual(got, []string{"analysts", "false", "from-adfs="}) {
 			t.Errorf("got %q", got)
 		}
-		b.open(r.passiveURL("wtrealm", "urn:c")).wantRefusal("needs a second factor")
+		b.open(r.passiveURL("wtrealm", "urn:c")).wantRefusal("no second factor yet")
 		r.Config.BehindProxy = true
 		pairwise := told("urn:b")[2]
 		if len(pairwise) < 32 || told("urn:b2")[2] != pairwise {

@@ -3,14 +3,19 @@ package sts
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"hansa/internal/network"
+	"hansa/sts/directory"
+	"hansa/sts/login"
 	"hansa/sts/pipeline"
+	"hansa/sts/proxy"
 	"hansa/sts/trust"
+	"hansa/sts/upstream"
 )
 
 type (
@@ -31,7 +36,12 @@ type Config struct {
 	Domain  string
 	Parties []Party
 	Clients []Client
-	// Common holds for every party. A store in it that is an io.Closer is closed when it is replaced.
+	// Directories and Upstreams are where people sign in, beside the local accounts.
+	Directories []*directory.Directory
+	Upstreams   []*upstream.Provider
+	Login       login.Options
+	Proxies     proxy.Known
+	// Common holds for every party. A directory, or a store in it that is an io.Closer, is closed when it is replaced.
 	Common pipeline.Common
 	// BehindProxy takes a caller's address from the last entry of
 	// X-Forwarded-For. Set it only if nothing but the proxy can reach the server.
@@ -57,10 +67,26 @@ func (c Config) parse() (*url.URL, *trust.Set, error) {
 	if err != nil || *base != (url.URL{Scheme: base.Scheme, Host: base.Host}) {
 		return nil, nil, fmt.Errorf("%s: the server's URL cannot have a path or a query", c.URL)
 	}
-	set, err := trust.NewSet(c.Parties, c.Clients)
+	var sources []*trust.Source
+	for _, p := range c.Upstreams {
+		sources = append(sources, p.Source)
+	}
+	set, err := trust.NewSet(c.Parties, c.Clients, sources...)
 	return base, set, err
 }
 
 func (c Config) entity(base *url.URL) string {
 	return cmp.Or(c.Entity, "http://"+base.Host+"/adfs/services/trust")
+}
+
+func (c Config) closers() (all []io.Closer) {
+	for _, d := range c.Directories {
+		all = append(all, d)
+	}
+	for _, store := range c.Common.Stores {
+		if closer, ok := store.(io.Closer); ok {
+			all = append(all, closer)
+		}
+	}
+	return all
 }

@@ -2,15 +2,17 @@ package sts
 
 import (
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
 	"hansa/internal/audit"
+	"hansa/internal/network"
 	"hansa/sts/admin"
 	"hansa/sts/identity"
 	"hansa/sts/login"
+	"hansa/sts/proxy"
 	"hansa/sts/trail"
+	"hansa/sts/upstream"
 )
 
 const (
@@ -26,19 +28,25 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // not every writer has one
 
+	place, status := s.place(r)
+	if status != 0 {
+		w.WriteHeader(status)
+		return
+	}
 	target := *r.URL
 	target.Path, target.RawPath = canonicalPath(target.Path), ""
-	r = r.WithContext(trail.WithOrigin(r.Context(), trail.Origin{Address: s.address(r), Path: r.URL.Path, UserAgent: r.UserAgent()}))
+	r = r.WithContext(trail.WithOrigin(r.Context(), trail.Origin{Place: place, Path: r.URL.Path, UserAgent: r.UserAgent()}))
 	r.URL, r.Body = &target, http.MaxBytesReader(w, r.Body, maxBody)
 	s.mux.ServeHTTP(w, r)
 }
 
-// passive serves the one address that SAML and WS-Federation share.
-func passive(browser *login.Login, saml, wsfed http.Handler) http.HandlerFunc {
+// passive serves the one address that SAML and WS-Federation share, for parties and providers.
+func passive(browser *login.Login, providers *upstream.Server, saml, wsfed http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch err := r.ParseForm(); {
 		case err != nil:
 			browser.Problem(w, r, audit.Event{Action: "token.issue"}, identity.Refuse("the request cannot be read: %s", err))
+		case providers.Takes(w, r):
 		case r.Form.Has("wa"):
 			wsfed.ServeHTTP(w, r)
 		default:
@@ -59,23 +67,19 @@ func canonicalPath(path string) string {
 	return strings.ToLower(path)
 }
 
-// address returns where a request came from. A proxy appends what it saw to
-// X-Forwarded-For; the entries before that are the caller's own invention.
-func (s *Server) address(r *http.Request) netip.Addr {
-	if hops := r.Header.Values("X-Forwarded-For"); len(hops) > 0 && s.behindProxy.Load() {
-		last := hops[len(hops)-1]
-		if addr := parseAddress(strings.TrimSpace(last[strings.LastIndex(last, ",")+1:])); addr.IsValid() {
-			return addr
-		}
+// place returns where a request came from, or the status with which to turn it away.
+func (s *Server) place(r *http.Request) (identity.Place, int) {
+	cfg := s.config.Load()
+	switch place, err := cfg.Proxies.Place(r); {
+	case err != nil:
+		return place, http.StatusForbidden
+	case place.Proxy == "":
+		return s.Pipeline.Common.Load().Place(network.Caller(r, cfg.BehindProxy)), 0
+	case r.URL.Path == proxy.CheckPath:
+		return place, http.StatusNoContent
+	case !proxy.IsPublic(r.URL.Path): // whatever a proxy that has been taken over may send
+		return place, http.StatusNotFound
+	default:
+		return place, 0
 	}
-	return parseAddress(r.RemoteAddr)
-}
-
-func parseAddress(text string) netip.Addr {
-	addr, err := netip.ParseAddr(text)
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(text)
-		addr = withPort.Addr()
-	}
-	return addr.Unmap().WithZone("")
 }

@@ -167,7 +167,8 @@ func TestSAMLDemands(t *testing.T) {
 		}
 		declined(saml.StatusNoPassive, passive)
 		b.open(r.redirect(wiki, r.request(wiki))).signIn()
-		declined(saml.StatusNoAuthnContext, class(claims.MultiFactor))
+		declined(saml.StatusNoAuthnContext, class("urn:oasis:names:tc:SAML:2.0:ac:classes:Smartcard"))
+		declined(saml.StatusNoPassive, func(a *saml.AuthnRequest) { passive(a); class(claims.MultiFactor)(a) })
 		declined(saml.StatusInvalidNameIDPolicy, func(a *saml.AuthnRequest) { a.NameIDPolicy.Format = new(string(saml.EmailAddressNameIDFormat)) })
 		declined(saml.StatusUnknownPrincipal, func(a *saml.AuthnRequest) { a.Subject = &saml.Subject{NameID: &saml.NameID{Value: "someone"}} })
 
@@ -199,7 +200,7 @@ func TestSignOnFromALink(t *testing.T) {
 		if !strings.Contains(b.body, "Amazon &lt;AWS&gt;") {
 			t.Fatalf("the list of applications: %s", b.body)
 		}
-		got := attributes(b.open(r.URL+b.find(`<a href="([^"]*)"`)).accepted(aws, new(saml.AuthnRequest)))[roleType]
+		got := attributes(b.open(r.URL+b.find(`<li><a href="([^"]*)"`)).accepted(aws, new(saml.AuthnRequest)))[roleType]
 		if !reflect.DeepEqual(got, []string{role + "," + provider}) {
 			t.Errorf("three spellings of one role gave %q", got)
 		}

@@ -3,7 +3,7 @@
 //
 // This package only wires the parts together. Start with pipeline, through which
 // every token passes; oauth, saml, wsfed and wstrust are the protocols in front of it,
-// and login and accounts find out who a person is. All state is in the database, so
+// and login finds out who a person is, from accounts, directory and upstream. All state is in the database, so
 // any number of servers may share one.
 package sts
 
@@ -12,11 +12,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,11 +26,14 @@ import (
 	"hansa/internal/seal"
 	"hansa/sts/accounts"
 	"hansa/sts/admin"
+	"hansa/sts/factors"
 	"hansa/sts/identity"
 	"hansa/sts/keys"
 	"hansa/sts/login"
 	"hansa/sts/oauth"
 	"hansa/sts/once"
+	"hansa/sts/passwords"
+	"hansa/sts/people"
 	"hansa/sts/pipeline"
 	"hansa/sts/rules"
 	"hansa/sts/saml"
@@ -38,6 +41,7 @@ import (
 	"hansa/sts/throttle"
 	"hansa/sts/trail"
 	"hansa/sts/trust"
+	"hansa/sts/upstream"
 	"hansa/sts/wsfed"
 	"hansa/sts/wstrust"
 )
@@ -48,14 +52,17 @@ type Server struct {
 	Trust    *trust.Registry
 	Pipeline *pipeline.Pipeline
 	Accounts *accounts.Store
+	People   *people.Register
 
-	base        url.URL
-	behindProxy atomic.Bool
-	pairwise    *stores.Pairwise
-	mux         *http.ServeMux
-	chores      []func(context.Context) error
-	hc          *http.Client
-	log         *slog.Logger
+	base     url.URL
+	config   atomic.Pointer[Config]
+	login    *login.Login
+	upstream *upstream.Server
+	pairwise *stores.Pairwise
+	mux      *http.ServeMux
+	chores   []func(context.Context) error
+	hc       *http.Client
+	log      *slog.Logger
 }
 
 // New migrates the service's tables and loads or makes its signing key.
@@ -73,52 +80,58 @@ func New(ctx context.Context, cfg Config, db *database.DB, box *seal.Box, log *s
 	if err != nil {
 		return nil, err
 	}
-	var errs [6]error
+	var errs [7]error
 	s.Trust, errs[0] = trust.Open(ctx, db, set)
 	s.Accounts, errs[1] = accounts.Open(ctx, db)
 	s.pairwise, errs[2] = stores.OpenPairwise(ctx, db, box)
 	p.Trail, errs[3] = trail.Open(ctx, db, limits, log)
 	p.Keys, errs[4] = keys.Open(ctx, db, box, base.Hostname(), p.Now)
 	errs[5] = once.Migrate(ctx, db)
+	s.People, errs[6] = people.Open(ctx, db, p.Now)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
-	p.Providers = map[string]identity.Provider{accounts.Provider: s.Accounts}
+	err = s.mount(ctx, db, box, limits)
 	s.use(cfg)
-	return s, s.mount(ctx, db, box, limits)
+	return s, err
 }
 
 func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limits *throttle.Throttle) error {
 	p, host := s.Pipeline, s.base.String()
 	browser := &login.Login{
-		DB: db, Box: box, Passwords: accounts.NewChecker(s.Accounts, limits), Pipeline: p, Trail: p.Trail, Now: p.Now, HTTPS: s.base.Scheme == "https",
+		DB: db, Box: box, People: s.People, Pipeline: p, Trail: p.Trail, Now: p.Now, HTTPS: s.base.Scheme == "https",
+		Passwords: &passwords.Checker{Local: s.Accounts, Throttle: limits},
+		Factors:   &factors.Store{DB: db, Box: box, Throttle: limits, Trail: p.Trail, URL: host, Now: p.Now},
 	}
+	s.upstream = &upstream.Server{URL: host, DB: db, Box: box, Trust: s.Trust, Pipeline: p, Login: browser, Throttle: limits, HTTP: s.hc, Now: p.Now}
+	s.login, browser.Upstream = browser, s.upstream
 	oauthServer := &oauth.Server{DB: db, Trust: s.Trust, Pipeline: p, Login: browser, Throttle: limits, Trail: p.Trail, HTTP: s.hc, Now: p.Now}
 	samlServer := &saml.Server{URL: host, DB: db, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
-	wsfedServer := &wsfed.Server{URL: host, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
+	wsfedServer := &wsfed.Server{URL: host, Decrypters: s.upstream.Decrypters, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
 	browser.Tellers = map[string]login.Teller{oauth.Protocol: oauthServer.Tell, wsfed.Protocol: wsfedServer.Tell}
-	browser.Tour, browser.Ended = samlServer, oauthServer.Ended
+	browser.Tour, browser.SignIns = samlServer, oauthServer
 	api := &admin.API{Trust: s.Trust, Pipeline: p, Trail: p.Trail}
 
 	for _, part := range []interface{ Mount(*http.ServeMux) }{
-		browser, oauthServer, samlServer, wsfedServer,
+		browser, s.upstream, oauthServer, samlServer, wsfedServer,
 		&wstrust.Server{URL: host, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now},
 		api, &admin.Desk{API: api, DB: db, Find: s.find, Bearer: oauthServer.Bearer},
 	} {
 		part.Mount(s.mux)
 	}
 	for _, method := range []string{"GET ", "POST "} {
-		s.mux.Handle(method+canonicalPath(saml.Path), passive(browser, samlServer, wsfedServer))
+		s.mux.Handle(method+canonicalPath(saml.Path), passive(browser, s.upstream, samlServer, wsfedServer))
 	}
 	s.chores = []func(context.Context) error{
-		p.Keys.Maintain, limits.Collect, browser.Collect, oauthServer.Collect, func(ctx context.Context) error { return once.Collect(ctx, db, p.Now()) },
+		p.Keys.Maintain, limits.Collect, browser.Collect, browser.Factors.Collect, s.upstream.Collect, oauthServer.Collect,
+		func(ctx context.Context) error { return once.Collect(ctx, db, p.Now()) },
 	}
-	return errors.Join(browser.Migrate(ctx), oauthServer.Migrate(ctx))
+	return errors.Join(browser.Migrate(ctx), browser.Factors.Migrate(ctx), s.upstream.Migrate(ctx), oauthServer.Migrate(ctx))
 }
 
 // find returns who has a name, or a refusal.
 func (s *Server) find(ctx context.Context, name string) (identity.Principal, error) {
-	who, err := s.Accounts.Principal(ctx, name)
+	who, err := s.Principal(ctx, name)
 	if errors.Is(err, accounts.ErrNotFound) {
 		err = identity.Refuse("nobody is called %.100q", name)
 	}
@@ -154,14 +167,32 @@ func (s *Server) Reload(cfg Config) error {
 }
 
 func (s *Server) use(cfg Config) {
-	s.behindProxy.Store(cfg.BehindProxy)
-	s.Accounts.PoseAs(cfg.Domain)
 	common := cfg.Common
-	common.Stores = map[string]rules.Store{strings.ToLower(accounts.Directory): s.Accounts, strings.ToLower(stores.PairwiseName): s.pairwise}
+	common.Providers = map[string]identity.Provider{accounts.Provider: s.Accounts}
+	var domains []string
+	for _, d := range cfg.Directories {
+		common.Providers[d.Name], domains = s.People.Guard(d), append(domains, d.Domains...)
+	}
+	for _, p := range cfg.Upstreams {
+		common.Providers[p.Name] = s.People.Guard(s.upstream)
+	}
+	common.Stores = map[string]rules.Store{
+		strings.ToLower(accounts.Directory):  &stores.Domains{Directories: cfg.Directories, Local: s.Accounts},
+		strings.ToLower(stores.PairwiseName): s.pairwise, strings.ToLower(stores.PersonName): stores.Person{},
+	}
 	maps.Copy(common.Stores, cfg.Common.Stores)
-	if old := s.Pipeline.Common.Swap(&common); old != nil {
-		for name, store := range old.Stores {
-			if closer, ok := store.(io.Closer); ok && store != common.Stores[name] {
+	if len(cfg.Directories) > 0 { // rules must not take a local account for the directory's of the same name
+		cfg.Domain = ""
+	}
+	s.Accounts.PoseAs(cfg.Domain)
+	s.upstream.Use(cfg.Upstreams, domains)
+	s.login.Options.Store(&cfg.Login)
+	s.login.Passwords.Directories.Store(&cfg.Directories)
+	s.Pipeline.Common.Store(&common)
+	if old := s.config.Swap(&cfg); old != nil {
+		kept := cfg.closers()
+		for _, closer := range old.closers() {
+			if !slices.Contains(kept, closer) {
 				time.AfterFunc(time.Minute, func() { _ = closer.Close() }) // requests under way may still need it
 			}
 		}

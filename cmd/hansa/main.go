@@ -108,7 +108,7 @@ func newRoot(a *app) *cobra.Command {
 	}{
 		{"For analysts:", []*cobra.Command{newLogin(a), newLogout(a), newWhoami(a), newToken(a), newCredentials(a), newExec(a), newRun(a), newPlan(a), newStreaming(a), newJobs(a), newFeeds(a)}},
 		{"For data:", []*cobra.Command{newLs(a), newCat(a), newCp(a), newSync(a), newRm(a)}},
-		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPartners(a), newUsage(a), newAudit(a), newPrices(a), newSimulate(a), newServe(), newAgent(), newBackup(a), newRestore(a)}},
+		{"For operators:", []*cobra.Command{newInit(a), newCheck(a), newDoctor(a), newUsers(a), newKeys(a), newTrust(a), newRules(a), newMetadata(a), newImport(a), newSites(a), newPartners(a), newUsage(a), newAudit(a), newPrices(a), newSimulate(a), newServe(), newProxy(a), newAgent(), newBackup(a), newRestore(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -28,8 +28,8 @@ import (
 // A rehearsal is how a command runs rules.
 type rehearsal struct {
 	*app
-	trace, ignoreCase bool
-	user, from        string
+	trace, ignoreCase, factor bool
+	user, from                string
 }
 
 func newRules(a *app) *cobra.Command {
@@ -55,6 +55,7 @@ func newRules(a *app) *cobra.Command {
 	for _, cmd := range []*cobra.Command{try, compare} {
 		cmd.Flags().StringVar(&r.user, "user", "", "the account's `name`")
 		cmd.Flags().StringVar(&r.from, "from", "192.0.2.1", "the `address` that the person signs in from")
+		cmd.Flags().BoolVar(&r.factor, "second-factor", false, "as if the person had passed a second factor")
 		_ = cmd.MarkFlagRequired("user")
 	}
 	for _, cmd := range []*cobra.Command{test, try, compare} {
@@ -185,15 +186,17 @@ func (r *rehearsal) rehearse(ctx context.Context, s *server.Settings, name strin
 		if err != nil {
 			return err
 		}
-		who, err := service.Accounts.Principal(ctx, r.user)
+		who, err := service.Principal(ctx, r.user)
 		if err != nil {
 			return err
+		} else if r.factor {
+			who.Factor = who.AuthTime
 		}
 		request, err := service.Pipeline.Rehearsal(party, who)
 		if err != nil {
 			return err
 		}
-		issued, err = service.Pipeline.Rehearse(trail.WithOrigin(ctx, trail.Origin{Address: address, Path: "/adfs/ls/"}), request, trace)
+		issued, err = service.Pipeline.Rehearse(trail.WithOrigin(ctx, trail.Origin{Place: service.Pipeline.Common.Load().Place(address), Path: "/adfs/ls/"}), request, trace)
 		return err
 	})
 	return issued, err

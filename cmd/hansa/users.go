@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"hansa/internal/config"
 	"hansa/internal/database"
 	"hansa/internal/terminal"
+	"hansa/sts"
 	"hansa/sts/accounts"
 )
 
@@ -35,6 +37,16 @@ func newUsers(a *app) *cobra.Command {
 			return err
 		})
 	}
+	// anyone is change for a person of any provider.
+	anyone := func(use, short, done string, do func(context.Context, *sts.Server, string) error) *cobra.Command {
+		return onServer(use, short, cobra.ExactArgs(1), func(ctx context.Context, s *server.Settings, args []string) error {
+			err := s.WithTokenService(ctx, func(service *sts.Server) error { return do(ctx, service, args[0]) })
+			if err == nil {
+				a.Notef(done, args[0])
+			}
+			return err
+		})
+	}
 	one := cobra.ExactArgs(1)
 	var groups []string
 	add := change("add NAME", "Add an account; the password is asked for, or piped in", "Added %s.", one,
@@ -46,9 +58,9 @@ func newUsers(a *app) *cobra.Command {
 			return err
 		})
 	add.Flags().StringSliceVar(&groups, "group", nil, "put the account in this `group`; may be repeated")
-	return family("users", "Manage local accounts", add,
-		a.reports(onServer("list", "List the accounts", cobra.NoArgs, func(ctx context.Context, s *server.Settings, _ []string) error {
-			return withAccounts(ctx, s, func(store *accounts.Store) error { return a.listUsers(ctx, store) })
+	return family("users", "Manage local accounts, and sign out or disable anyone", add,
+		a.reports(onServer("list", "List the local accounts, and everyone else who has signed in", cobra.NoArgs, func(ctx context.Context, s *server.Settings, _ []string) error {
+			return s.WithTokenService(ctx, func(service *sts.Server) error { return a.listUsers(ctx, service) })
 		})),
 		change("password NAME", "Set a password, which ends the person's sign-ins", "Changed the password of %s.", one,
 			func(ctx context.Context, store *accounts.Store, args []string) error {
@@ -74,29 +86,52 @@ func newUsers(a *app) *cobra.Command {
 				}
 				return store.SetAttributes(ctx, args[0], changes)
 			}),
-		change("disable NAME", "Close an account, which ends its sign-ins and jobs", "Disabled %s.", one,
-			func(ctx context.Context, store *accounts.Store, args []string) error {
-				return store.SetDisabled(ctx, args[0], true)
+		anyone("disable NAME", "Shut a person out, which ends their sign-ins and jobs", "Disabled %s.",
+			func(ctx context.Context, service *sts.Server, name string) error {
+				return service.SetDisabled(ctx, name, true)
 			}),
-		change("enable NAME", "Reopen an account", "Enabled %s.", one,
-			func(ctx context.Context, store *accounts.Store, args []string) error {
-				return store.SetDisabled(ctx, args[0], false)
+		anyone("enable NAME", "Let a person in again", "Enabled %s.",
+			func(ctx context.Context, service *sts.Server, name string) error {
+				return service.SetDisabled(ctx, name, false)
+			}),
+		anyone("sign-out NAME", "End a person's sessions and refresh tokens; their jobs run on", "Signed %s out.",
+			func(ctx context.Context, service *sts.Server, name string) error { return service.SignOut(ctx, name) }),
+		anyone("reset-factors NAME", "Remove a person's second factors, and print a code with which to set up the next",
+			"Give that code to %s once you are sure who is asking. It works once, within 7 days.",
+			func(ctx context.Context, service *sts.Server, name string) error {
+				code, err := service.ResetFactors(ctx, name)
+				if err == nil {
+					a.Printf("%s", code)
+				}
+				return err
 			}),
 	)
 }
 
-func (a *app) listUsers(ctx context.Context, store *accounts.Store) error {
-	all, err := store.List(ctx)
-	if err != nil {
+func (a *app) listUsers(ctx context.Context, service *sts.Server) error {
+	type user struct {
+		accounts.Account
+		Provider string `json:"provider"`
+	}
+	local, err := service.Accounts.List(ctx)
+	others, othersErr := service.People.Find(ctx, "")
+	if err := errors.Join(err, othersErr); err != nil {
 		return err
 	}
-	rows := [][]string{{"NAME", "STATE", "GROUPS", "SUBJECT"}}
-	for _, account := range all {
+	all := []user{}
+	for _, account := range local {
+		all = append(all, user{account, accounts.Provider})
+	}
+	for _, e := range others {
+		all = append(all, user{accounts.Account{Name: e.Name, Subject: e.ID(), Disabled: e.Disabled}, e.Provider})
+	}
+	rows := [][]string{{"NAME", "STATE", "GROUPS", "SUBJECT", "PROVIDER"}}
+	for _, u := range all {
 		state := "active"
-		if account.Disabled {
+		if u.Disabled {
 			state = "disabled"
 		}
-		rows = append(rows, []string{account.Name, state, strings.Join(account.Groups, ", "), account.Subject})
+		rows = append(rows, []string{u.Name, state, strings.Join(u.Groups, ", "), u.Subject, u.Provider})
 	}
 	return a.show(all, terminal.Table(rows))
 }

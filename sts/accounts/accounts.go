@@ -18,6 +18,7 @@ import (
 	"hansa/internal/database"
 	"hansa/sts/claims"
 	"hansa/sts/identity"
+	"hansa/sts/throttle"
 )
 
 //go:embed migrations
@@ -40,7 +41,7 @@ type Account struct {
 	// Attributes are as a directory would hold them, under names in lower case.
 	Attributes map[string][]string `json:"attributes,omitempty"`
 	Disabled   bool                `json:"disabled"`
-	Created    time.Time           `json:"created"`
+	Created    time.Time           `json:"created,omitzero"`
 }
 
 type row struct {
@@ -51,8 +52,9 @@ type row struct {
 
 // Store holds the accounts.
 type Store struct {
-	db     *database.DB
-	domain atomic.Pointer[string]
+	db      *database.DB
+	domain  atomic.Pointer[string]
+	hashing *throttle.Gate
 }
 
 // Open migrates the tables.
@@ -60,7 +62,7 @@ func Open(ctx context.Context, db *database.DB) (*Store, error) {
 	if err := audit.Migrate(ctx, db); err != nil {
 		return nil, err
 	}
-	s := &Store{db: db}
+	s := &Store{db: db, hashing: newGate()}
 	s.PoseAs("")
 	return s, db.Migrate(ctx, "sts/accounts", migrations)
 }
@@ -89,16 +91,6 @@ func (s *Store) Add(ctx context.Context, name, password string, groups []string)
 	}
 	added, err := s.find(ctx, "name", name)
 	return added.Account, err
-}
-
-// Principal returns the principal that a sign-in with an account's password would give.
-func (s *Store) Principal(ctx context.Context, name string) (identity.Principal, error) {
-	folded, _ := foldName(s.withoutDomain(name))
-	found, err := s.find(ctx, "name", folded)
-	if err != nil {
-		return identity.Principal{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return found.principal(), nil
 }
 
 // List returns every account, by name.
@@ -152,7 +144,11 @@ func (s *Store) Lookup(ctx context.Context, who identity.Principal, forJob bool)
 	case who.Epoch != found.epoch && !forJob:
 		return identity.Person{}, identity.Refuse("the password of %s was changed", found.Name)
 	}
-	return identity.Person{Name: found.Name, Groups: found.Groups, Record: &found, Claims: func() claims.List { return s.claims(found.Account) }}, nil
+	return identity.Person{
+		Name: found.Name, Groups: found.Groups, Record: &found,
+		Claims:     func() claims.List { return s.claims(found.Account) },
+		Attributes: func(_ context.Context, names []string) ([][]string, error) { return s.attributes(found.Account, names) },
+	}, nil
 }
 
 // change runs and audits a write to one account, whose name is $1.

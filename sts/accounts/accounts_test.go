@@ -1,24 +1,18 @@
 package accounts
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"hansa/internal/database"
 	"hansa/internal/database/dbtest"
-	"hansa/sts/throttle"
+	"hansa/sts/identity"
 )
 
 const password = "caf\u00e9 au lait"
-
-func address(n int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(n)}) }
 
 func want(t *testing.T, got, want error) {
 	t.Helper()
@@ -27,24 +21,23 @@ func want(t *testing.T, got, want error) {
 	}
 }
 
-func each(t *testing.T, test func(*testing.T, *Store, *Checker)) {
+func each(t *testing.T, test func(*testing.T, *Store)) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, db *database.DB) {
 		store, err := Open(t.Context(), db)
 		want(t, err, nil)
-		limits, err := throttle.Open(t.Context(), db, time.Now)
-		want(t, err, nil)
 		_, err = store.Add(t.Context(), "Zo\u00eb", password, []string{"b", " a ", "", "b"})
 		want(t, err, nil)
-		test(t, store, NewChecker(store, limits))
+		test(t, store)
 	})
 }
 
 func TestAccounts(t *testing.T) {
-	each(t, func(t *testing.T, store *Store, checker *Checker) {
+	each(t, func(t *testing.T, store *Store) {
 		ctx := t.Context()
-		who, err := checker.Check(ctx, " ZOE\u0308 ", "cafe\u0301 au lait", address(1))
+		who, err := store.Find(ctx, " ZOE\u0308 ")
 		want(t, err, nil)
+		want(t, who.Verify(ctx, "cafe\u0301 au lait", identity.Place{}), nil)
 		_, err = store.Add(ctx, "ZO\u00cb", password, nil)
 		want(t, err, ErrExists)
 		want(t, store.SetDisabled(ctx, "nobody", true), ErrNotFound)
@@ -85,56 +78,4 @@ func TestHashesAreStandardArgon2id(t *testing.T) {
 	if !hash.matches("password") || hash.matches("Password") || blankHash().matches("") {
 		t.Error("wrong verdict")
 	}
-}
-
-func TestGuessingLimits(t *testing.T) {
-	each(t, func(t *testing.T, store *Store, checker *Checker) {
-		ctx := t.Context()
-		// An overlong password is counted like any other but not hashed, which keeps this quick.
-		guess := func(name string, from int) error {
-			_, err := checker.Check(ctx, name, strings.Repeat("x", maxPassword+1), address(from))
-			return err
-		}
-		for _, name := range []string{"zoë", "nobody"} {
-			for i := range guessesPerAccount {
-				want(t, guess(name, i), ErrWrongPassword)
-			}
-			_, err := checker.Check(ctx, name, password, address(200))
-			want(t, err, throttle.ErrTooMany)
-		}
-		want(t, store.SetPassword(ctx, "zoë", password), nil)
-		for range guessesPerPair + 1 { // success is never counted
-			_, err := checker.Check(ctx, "zoë", password, address(200))
-			want(t, err, nil)
-		}
-		for i := range guessesPerAddress {
-			want(t, guess(fmt.Sprint("name", i), 200), ErrWrongPassword)
-		}
-		want(t, guess("one-more", 200), throttle.ErrTooMany)
-	})
-}
-
-func TestAFloodIsTurnedAway(t *testing.T) {
-	each(t, func(t *testing.T, _ *Store, checker *Checker) {
-		for range cap(checker.hashing) {
-			checker.hashing <- struct{}{}
-		}
-		ctx, hangUp := context.WithCancel(t.Context())
-		results := make(chan error, maxWaiting+1)
-		var wg sync.WaitGroup
-		for range maxWaiting + 1 {
-			wg.Go(func() {
-				_, err := checker.Check(ctx, "zoë", password, address(1))
-				results <- err
-			})
-		}
-		want(t, <-results, ErrBusy)
-		hangUp()
-		wg.Wait()
-		want(t, <-results, context.Canceled)
-
-		<-checker.hashing
-		_, err := checker.Check(t.Context(), "zoë", password, address(1))
-		want(t, err, nil)
-	})
 }

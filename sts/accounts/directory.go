@@ -112,16 +112,22 @@ func (s *Store) Query(ctx context.Context, query string, params []string) ([][]s
 		return nil, fmt.Errorf("the query has no param %s", which)
 	}
 	attributes := strings.Split(strings.ToLower(m[2]), ",")
-	columns := make([][]string, len(attributes))
-	found, known := identity.RecordOf(ctx).(*row)
+	found, known := identity.PersonOf(ctx).Record.(*row)
 	if name := s.withoutDomain(params[index]); !known || found.Name != name {
 		name, _ = foldName(name)
 		found = new(row)
 		*found, err = s.find(ctx, "name", name)
 	}
 	if errors.Is(err, ErrNotFound) {
-		return columns, nil
+		return make([][]string, len(attributes)), nil
+	} else if err != nil {
+		return nil, err
 	}
+	return s.attributes(found.Account, attributes)
+}
+
+func (s *Store) attributes(found Account, attributes []string) ([][]string, error) {
+	columns := make([][]string, len(attributes))
 	for i, attribute := range attributes {
 		switch attribute = strings.TrimSpace(attribute); attribute {
 		case "samaccountname":
@@ -140,5 +146,5 @@ func (s *Store) Query(ctx context.Context, query string, params []string) ([][]s
 			columns[i] = slices.Clone(found.Attributes[attribute])
 		}
 	}
-	return columns, err
+	return columns, nil
 }

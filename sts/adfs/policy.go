@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	demand  = `issue(Type = "` + claims.AuthMethod + `", Value = "` + claims.MultiFactor + `");` + "\n"
+	demand  = settings.Require
 	inside  = `EXISTS([Type == "` + claims.Inside + `", Value == "true"])`
 	outside = "NOT " + inside
 	always  = " "
@@ -53,7 +53,7 @@ func (t *Translation) policy(i *item, p party, out *settings.Policy) {
 	out.Rules = i.attach(".rules", []byte(p.IssuanceTransformRules+"\n"))
 	if strings.TrimSpace(secondFactor) != "" {
 		out.SecondFactor = i.attach(".second-factor.rules", []byte(secondFactor))
-		i.note("whoever its rules ask for a second factor is refused, as Hansa cannot check one")
+		i.note("whoever its rules ask for a second factor sets one up at their first sign-in; those in AD FS do not move")
 	}
 }
 
@@ -79,13 +79,13 @@ func (t *Translation) ruleFor(i *item, p party, condition, action string) string
 			i.close("the export names no group for its access control policy")
 			return map[string]string{demand: "=> " + demand}[action]
 		}
-		text, condition = settings.InDomain(settings.AddGroups), `EXISTS([Type == "group", Value =~ "^(?i)(`+strings.Join(names, "|")+`)$"])`
+		text, condition = settings.AddGroups, `EXISTS([Type == "group", Value =~ "^(?i)(`+strings.Join(names, "|")+`)$"])`
 	}
 	return text + fmt.Sprintf("@RuleName = \"%s\"\n%s => %s", p.AccessControlPolicyName, strings.TrimSpace(condition), action)
 }
 
 // unknowable matches the claims of AD FS's that Hansa never sets.
-var unknowable = regexp.MustCompile(`(?i)devicecontext|certificatecontext|x-ms-client-application|claims/userip|client-request-id|denyonly\w*sid|primarygroupsid|2014/03/psso`)
+var unknowable = regexp.MustCompile(`(?i)devicecontext|certificatecontext|x-ms-client-application|claims/userip|client-request-id|denyonly\w*sid|2014/03/psso`)
 
 // inspect looks for what would make rules act otherwise here. In rules that decide, a
 // test that never matches could let someone in.
@@ -98,9 +98,9 @@ func (i *item) inspect(text string, deciding bool) {
 	}
 	switch bySID := strings.Contains(lower, "claims/groupsid"); {
 	case bySID && deciding && keepsOut.MatchString(text):
-		i.close("its rules may keep people out by group SID; first give those accounts the SIDs as groups")
+		i.close("its rules may keep people out by group SID; reopen it once people sign in with the directory")
 	case bySID:
-		i.note("its rules test group SIDs; give accounts those SIDs as groups")
+		i.note("its rules test group SIDs; a directory gives those, and a local account needs them as groups")
 	}
 	if strings.Contains(lower, strings.ToLower(stores.PairwiseName)) && strings.Contains(text, `"ppid"`) {
 		i.close("it knows people by pairwise identifiers of AD FS's; list them under pairwise_ids")

@@ -125,20 +125,20 @@ func (t *Translation) service() {
 	identity := &settings.Identity{EntityID: e.Identifier, Domain: cmp.Or(e.Domain, "DOMAIN")}
 	identity.SecondFactor = i.attach(".second-factor.rules", []byte(e.AdditionalAuthenticationRules))
 	if i.inspect(e.AdditionalAuthenticationRules, true); identity.SecondFactor != "" {
-		i.note("whoever its rules ask for a second factor is refused everywhere, `hansa login` included")
+		i.note("whoever its rules ask for a second factor sets one up at their first sign-in; those in AD FS do not move")
 	}
 	for _, provider := range e.Providers {
 		if provider.Identifier == claims.ADAuthority {
 			identity.Acceptance = i.attach(".acceptance.rules", []byte(provider.AcceptanceTransformRules+"\n"))
 		} else {
-			t.skip("provider", provider.Name, "only local accounts can sign in")
+			t.skip("provider", provider.Name, "its keys and addresses are not exported; add it under providers")
 		}
 	}
 	if err := settings.Check(settings.File{Identity: identity}, i.files); err != nil {
 		i.close("%v", err)
 		identity.Acceptance, identity.SecondFactor = "", ""
 	}
-	i.note("people sign in with local accounts, which rules see as %s\\NAME; add them with `hansa users`", identity.Domain)
+	i.note("add the directory under providers; until then people sign in with local accounts, which rules see as %s\\NAME", identity.Domain)
 	i.note("every address counts as outside the corporate network until identity.intranet lists it")
 	i.note("WS-Trust and the password grant are off until a party sets `passwords: true`")
 	t.finish(i, settings.File{Identity: identity}, &t.blocked)

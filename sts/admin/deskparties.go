@@ -21,12 +21,12 @@ import (
 )
 
 // from is the context of a browser at an address. One that is not given is outside.
-func from(ctx context.Context, address string) (context.Context, error) {
+func (d *Desk) from(ctx context.Context, address string) (context.Context, error) {
 	addr, err := netip.ParseAddr(cmp.Or(address, "192.0.2.1"))
 	if err != nil {
 		return ctx, identity.Refuse("%.50q is not an IP address", address)
 	}
-	return trail.WithOrigin(ctx, trail.Origin{Address: addr.Unmap(), Path: "/adfs/ls/"}), nil
+	return trail.WithOrigin(ctx, trail.Origin{Place: d.Pipeline.Common.Load().Place(addr.Unmap()), Path: "/adfs/ls/"}), nil
 }
 
 // applications lists the parties and clients whose authorization rules would let someone in.
@@ -39,14 +39,15 @@ func (d *Desk) applications(ctx context.Context, v desk.Visitor) ([]desk.Applica
 	if err != nil {
 		return nil, err
 	}
-	if ctx, err = from(ctx, v.Address); err != nil {
+	if ctx, err = d.from(ctx, v.Address); err != nil {
 		return nil, err
 	}
-	all := []desk.Application{}
+	all, here := []desk.Application{}, trail.OriginOf(ctx).Place
+	who.Factor = d.Pipeline.Now() // it is asked for at the door
 	add := func(party trust.Party, client trust.Client, a desk.Application) {
-		// Issuance would cost look-ups, and a second factor is asked for at the door.
-		party.Policy = &trust.Policy{Authorization: party.Policy.Authorization, IgnoreCase: party.Policy.IgnoreCase}
-		if _, err := d.Pipeline.Rehearse(ctx, pipeline.Request{Party: party, Client: client, Person: &who, Known: &person, Job: "listing"}, nil); err == nil {
+		// Issuance would cost look-ups.
+		party.Policy = &trust.Policy{Authorization: party.Policy.Authorization, IgnoreCase: party.Policy.IgnoreCase, Providers: party.Policy.Providers}
+		if _, err := d.Pipeline.Rehearse(ctx, pipeline.Request{Party: party, Client: client, Person: &who, Known: &person, From: &here}, nil); err == nil {
 			all = append(all, a)
 		}
 	}
@@ -142,7 +143,7 @@ func (d *Desk) tryRules(ctx context.Context, t desk.Trial) (desk.Trace, error) {
 	} else {
 		request, err := d.rehearsal(ctx, t)
 		if err == nil {
-			ctx, err = from(ctx, t.Address)
+			ctx, err = d.from(ctx, t.Address)
 		}
 		if err != nil {
 			return trace, err

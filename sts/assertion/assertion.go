@@ -26,6 +26,7 @@ const (
 	Email         = "urn:oasis:names:tc:SAML:1.1:nameid-format:emailAddress"
 	Unspecified   = "urn:oasis:names:tc:SAML:1.1:nameid-format:unspecified"
 	ByPassword    = "urn:oasis:names:tc:SAML:2.0:ac:classes:PasswordProtectedTransport"
+	ByWindows     = "urn:federation:authentication:windows"
 	deliveryLimit = 5 * time.Minute
 )
 
@@ -61,7 +62,8 @@ type Content struct {
 
 	Issued, NotBefore, Expires time.Time
 	SignedIn                   time.Time
-	Method                     string // how the person signed in, unless a claim says
+	Method                     string // how the person signed in, as in claims.AuthMethod
+	Class                      string // what the party has asked to have that called, if anything
 
 	// For SAML 2.0 sign-on.
 	Recipient, InResponseTo, Session string
@@ -81,11 +83,23 @@ func (c *Content) attributes() (groups []claims.List, err error) {
 	}), nil
 }
 
-func (c *Content) method(usual string) string {
-	if claim, _ := c.Claims.First(claims.AuthMethod); claim.Value != claims.Password && claim.Value != "" {
+// methods are the names of a sign-in in SAML 2.0 and SAML 1.1.
+var methods = map[string][2]string{
+	claims.Password:    {ByPassword, "urn:oasis:names:tc:SAML:1.0:am:password"},
+	claims.Windows:     {ByWindows, ByWindows},
+	claims.Unspecified: {"urn:oasis:names:tc:SAML:2.0:ac:classes:unspecified", "urn:oasis:names:tc:SAML:1.0:am:unspecified"},
+}
+
+// method prefers what the rules issue, and never calls another token service's unknown method a password.
+func (c *Content) method(version int) string {
+	claim, _ := c.Claims.First(claims.AuthMethod)
+	if _, usual := methods[claim.Value]; !usual && claim.Value != "" {
 		return claim.Value
 	}
-	return usual
+	if c.Class != "" && (c.Method != claims.Unspecified || claims.IsMultiFactor(c.Class)) {
+		return c.Class
+	}
+	return methods[cmp.Or(c.Method, claims.Password)][version]
 }
 
 // SAML2 returns the content as a SAML 2.0 assertion, signed unless key is nil.
@@ -112,7 +126,7 @@ func (c *Content) SAML2(key *keys.Key) (*etree.Element, error) {
 		}
 	}
 	statement := xmldoc.Add(a, "AuthnStatement", "AuthnInstant", xmldoc.Time(c.SignedIn), "SessionIndex", c.Session)
-	xmldoc.Add(xmldoc.Add(statement, "AuthnContext"), "AuthnContextClassRef").SetText(c.method(cmp.Or(c.Method, ByPassword)))
+	xmldoc.Add(xmldoc.Add(statement, "AuthnContext"), "AuthnContextClassRef").SetText(c.method(0))
 	if key == nil {
 		return a, nil
 	}
@@ -163,7 +177,7 @@ func (c *Content) SAML1(key *keys.Key) (*etree.Element, error) {
 		}
 	}
 	about(xmldoc.Add(a, "saml:AuthenticationStatement",
-		"AuthenticationMethod", c.method("urn:oasis:names:tc:SAML:1.0:am:password"), "AuthenticationInstant", xmldoc.Time(c.SignedIn)))
+		"AuthenticationMethod", c.method(1), "AuthenticationInstant", xmldoc.Time(c.SignedIn)))
 	return a, xmldoc.Sign(a, c.ID, len(a.Child), key)
 }
 

@@ -8,18 +8,22 @@ const (
 
 // Claim types that describe a person.
 const (
-	NameID      = ws2005 + "nameidentifier"
-	Name        = ws2005 + "name"
-	UPN         = ws2005 + "upn"
-	Email       = ws2005 + "emailaddress"
-	GivenName   = ws2005 + "givenname"
-	Surname     = ws2005 + "surname"
-	CommonName  = "http://schemas.xmlsoap.org/claims/CommonName"
-	Group       = "http://schemas.xmlsoap.org/claims/Group"
-	Role        = ws2008 + "role"
-	AccountName = ws2008 + "windowsaccountname"
-	GroupSID    = ws2008 + "groupsid"
-	PrimarySID  = ws2008 + "primarysid"
+	NameID          = ws2005 + "nameidentifier"
+	Name            = ws2005 + "name"
+	UPN             = ws2005 + "upn"
+	Email           = ws2005 + "emailaddress"
+	GivenName       = ws2005 + "givenname"
+	Surname         = ws2005 + "surname"
+	CommonName      = "http://schemas.xmlsoap.org/claims/CommonName"
+	Group           = "http://schemas.xmlsoap.org/claims/Group"
+	Role            = ws2008 + "role"
+	AccountName     = ws2008 + "windowsaccountname"
+	GroupSID        = ws2008 + "groupsid"
+	PrimarySID      = ws2008 + "primarysid"
+	PrimaryGroupSID = ws2008 + "primarygroupsid"
+	DisplayName     = "http://schemas.microsoft.com/identity/claims/displayname"
+	// Provider is the name of the provider that signed the person in.
+	Provider = "http://schemas.hansa.invalid/claims/provider"
 	// Subject is the person's stable id. Like the request's facts, only Hansa sets it.
 	Subject = "http://schemas.hansa.invalid/claims/subject"
 )
@@ -36,12 +40,24 @@ const (
 	EndpointPath  = request + "x-ms-endpoint-absolute-path"
 	UserAgent     = request + "x-ms-client-user-agent"
 	RelyingParty  = request + "relyingpartytrustid"
+	KnownDevice   = "http://schemas.hansa.invalid/claims/knowndevice"
 	ClientAppID   = "http://schemas.microsoft.com/2014/01/clientcontext/claims/appid"
 	ClientAppType = "http://schemas.microsoft.com/2014/01/clientcontext/claims/apptype"
 )
 
-// Password is the value of AuthMethod and AuthMethods for a sign-in by password.
-const Password = "http://schemas.microsoft.com/ws/2008/06/identity/authenticationmethod/password"
+const methods = "http://schemas.microsoft.com/ws/2008/06/identity/authenticationmethod/"
+
+// Values of AuthMethod and AuthMethods.
+const (
+	Password    = methods + "password"
+	Windows     = methods + "windows"
+	Unspecified = methods + "unspecified" // at another token service, by other means than a password
+)
+
+// IsMultiFactor reports whether a party that asks for a kind of sign-in by this name means a second factor.
+func IsMultiFactor(name string) bool {
+	return name == MultiFactor || name == "https://refeds.org/profile/mfa" || name == "mfa" || name == "ngcmfa"
+}
 
 // What authorization and additional-authentication rules issue.
 const (

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"time"
 
@@ -20,6 +21,28 @@ type Principal struct {
 	Subject  string    `json:"subject"` // the provider's stable id, never a name
 	Epoch    int64     `json:"epoch"`   // the provider's own mark of the account's state then
 	AuthTime time.Time `json:"auth_time"`
+	// Mark is like Epoch, for what an operator does here to another provider's person.
+	Mark int64 `json:"mark,omitempty"`
+
+	Method string `json:"method,omitempty"` // a value of claims.AuthMethod; none is a password
+	// Factor is when a second factor was checked, if one was.
+	Factor time.Time `json:"factor,omitzero"`
+	// FactorAsked says that the person's own provider has been asked for one.
+	FactorAsked bool `json:"factor_asked,omitempty"`
+	// KnownDevice says that the browser had passed a second factor of this person's before.
+	KnownDevice bool `json:"known_device,omitempty"`
+	// From is where the person was, for requests that a server later makes in their name.
+	From Place `json:"from,omitzero"`
+}
+
+// HasFactor reports whether a second factor was checked.
+func (p Principal) HasFactor() bool { return !p.Factor.IsZero() }
+
+// A Place is where a request comes from. The zero Place is outside.
+type Place struct {
+	Address netip.Addr `json:"address,omitzero"`
+	Inside  bool       `json:"inside,omitempty"` // on the intranet, and not by way of a proxy
+	Proxy   string     `json:"proxy,omitempty"`  // the one in the DMZ that it passed
 }
 
 // ID is the person's subject in tokens. It is short and lower-case because
@@ -37,6 +60,8 @@ type Person struct {
 	Groups []string
 	// Claims is what rules start from. It may be left to be worked out when some need it.
 	Claims func() claims.List
+	// Attributes returns the values of each attribute, by a directory's names in lower case.
+	Attributes func(ctx context.Context, names []string) ([][]string, error)
 	// Record is the provider's own, and spares its store from reading the same again.
 	Record any
 }
@@ -60,6 +85,17 @@ func Refuse(format string, args ...any) error { return Refusal{fmt.Sprintf(forma
 // IsRefusal tells a definite no from a failure to decide.
 func IsRefusal(err error) bool { return errors.As(err, new(Refusal)) }
 
+// Unavailable is a failure to decide whose reason, unlike its cause, the caller may be told.
+type Unavailable struct {
+	Reason string
+	Cause  error
+}
+
+func (u Unavailable) Error() string { return fmt.Sprintf("%s: %v", u.Reason, u.Cause) }
+
+// Is lets a cause be recognised, but never as a Refusal.
+func (u Unavailable) Is(target error) bool { return errors.Is(u.Cause, target) }
+
 type personKey struct{}
 
 // WithPerson tells the attribute stores whom the rules are about.
@@ -67,10 +103,10 @@ func WithPerson(ctx context.Context, p *Person) context.Context {
 	return context.WithValue(ctx, personKey{}, p)
 }
 
-// RecordOf returns the Record of the person that WithPerson noted, or nil.
-func RecordOf(ctx context.Context) any {
+// PersonOf returns what WithPerson noted, or nobody.
+func PersonOf(ctx context.Context) *Person {
 	if p, ok := ctx.Value(personKey{}).(*Person); ok {
-		return p.Record
+		return p
 	}
-	return nil
+	return new(Person)
 }

@@ -76,6 +76,9 @@ func parseKey(private any, der []byte) (*Key, error) {
 	return NewKey(private, certificate)
 }
 
+// Private returns the key itself, for decrypting.
+func (k *Key) Private() *rsa.PrivateKey { return k.private }
+
 // Thumbprint returns the SHA-1 of the certificate, by which Windows and most parties name it.
 func (k *Key) Thumbprint() []byte {
 	sum := sha1.Sum(k.Certificate.Raw)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/subtle"
 	"net/http"
+	"time"
 
 	"hansa/sts/pages"
 	"hansa/sts/secret"
@@ -12,17 +13,32 @@ import (
 const (
 	sessionCookie = "hansa-session"
 	formCookie    = "hansa-form"
+	deviceCookie  = "hansa-device"
+	// manualCookie is left by a sign-out, after which Kerberos must not sign the browser in again unasked.
+	manualCookie = "hansa-manual"
 )
 
 // Show sends a page whose form posts back to the request's URL, with the value
 // by which Require knows that it came from here.
 func (l *Login) Show(w http.ResponseWriter, r *http.Request, status int, page pages.Page) {
 	page.Action = cmp.Or(page.Action, r.URL.RequestURI())
-	if page.FormKey = l.cookie(r, formCookie); page.FormKey == "" {
-		page.FormKey = secret.New()
-		l.setCookie(w, formCookie, page.FormKey)
-	}
+	page.FormKey = l.formKey(w, r)
+	l.Page(w, status, page)
+}
+
+// Page sends a page with no form, under the operator's name.
+func (l *Login) Page(w http.ResponseWriter, status int, page pages.Page) {
+	page.Brand = &l.Options.Load().Brand
 	pages.Show(w, status, page)
+}
+
+func (l *Login) formKey(w http.ResponseWriter, r *http.Request) string {
+	key := l.cookie(r, formCookie)
+	if key == "" {
+		key = secret.New()
+		l.setCookie(w, formCookie, key, 0)
+	}
+	return key
 }
 
 // Genuine reports whether a POST came from a page of this server. The origin
@@ -55,9 +71,10 @@ func (l *Login) cookie(r *http.Request, name string) string {
 	return cookie.Value
 }
 
-func (l *Login) setCookie(w http.ResponseWriter, name, value string) {
+// setCookie sets one that lasts for life, or for 0 until the browser closes.
+func (l *Login) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
-		Name: l.cookieName(name), Value: value, Path: "/",
+		Name: l.cookieName(name), Value: value, Path: "/", MaxAge: int(life.Seconds()),
 		Secure: l.HTTPS, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
 }

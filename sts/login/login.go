@@ -1,54 +1,101 @@
-// Package login finds out who is at a browser, for any protocol: it shows the
-// sign-in form, guards forms against forgery, keeps the browser's session, and
-// ends that everywhere.
+// Package login finds out who is at a browser, for any protocol: by password, by Kerberos or at
+// another token service, and with a second factor if one is needed. It guards forms against
+// forgery, keeps the browser's session, and ends that everywhere.
 package login
 
 import (
 	"context"
 	"embed"
 	"errors"
-	"fmt"
 	"net/http"
+	"net/url"
+	"sync/atomic"
 	"time"
 
 	"hansa/internal/audit"
 	"hansa/internal/database"
 	"hansa/internal/seal"
-	"hansa/sts/accounts"
+	"hansa/sts/claims"
+	"hansa/sts/factors"
 	"hansa/sts/identity"
+	"hansa/sts/kerberos"
 	"hansa/sts/pages"
+	"hansa/sts/passwords"
+	"hansa/sts/people"
 	"hansa/sts/pipeline"
-	"hansa/sts/throttle"
 	"hansa/sts/trail"
+	"hansa/sts/trust"
 )
 
 //go:embed migrations
 var migrations embed.FS
 
-// Login serves the sign-in form. Set every field, then call Migrate and Mount.
+// Login serves the sign-in pages. Set every field, then call Migrate and Mount.
 type Login struct {
 	DB        *database.DB
 	Box       *seal.Box
-	Passwords *accounts.Checker
+	Passwords *passwords.Checker
+	People    *people.Register
+	Factors   *factors.Store
+	Upstream  Upstream
 	Pipeline  *pipeline.Pipeline
 	Trail     *trail.Trail
 	Now       func() time.Time
 	HTTPS     bool // browsers reach the server by https
+	Options   atomic.Pointer[Options]
 
 	// How the protocols take part in a sign-out.
 	Tellers map[string]Teller
 	Tour    Tour
-	Ended   func(ctx context.Context, tx *database.Tx, sessionKey string) error
+	SignIns SignIns
+}
+
+// Options are what the operator can change while the server runs.
+type Options struct {
+	Brand  pages.Brand
+	Realms []*kerberos.Realm
+	Enrol  Enrolment
 }
 
 // Migrate creates or updates the table of sessions.
 func (l *Login) Migrate(ctx context.Context) error { return l.DB.Migrate(ctx, "sts/login", migrations) }
 
+// Mount adds the routes that belong to no protocol.
+func (l *Login) Mount(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+leavingPath, l.leavingPage)
+	mux.HandleFunc("GET "+pages.AccountPath, l.accountPage)
+	mux.HandleFunc("POST "+pages.AccountPath, l.accountPage)
+	mux.HandleFunc("GET "+pages.LogoPath, func(w http.ResponseWriter, r *http.Request) { l.Options.Load().Brand.ServeLogo(w, r) })
+}
+
+// A Wish is what an application may ask of a sign-in, in any protocol.
+type Wish struct {
+	Since  time.Time `json:"since,omitzero"`   // a session that began before this does not count
+	Method string    `json:"method,omitempty"` // claims.Password or claims.Windows, if the other will not do
+	Factor bool      `json:"factor,omitempty"` // there must be a second
+	Home   string    `json:"home,omitempty"`   // a hint at the provider
+	User   string    `json:"user,omitempty"`   // a hint at the name
+}
+
+// Hints returns a Wish with the hints in a request's parameters.
+func Hints(form url.Values) (wish Wish) {
+	const maxHint = 512
+	for name, hint := range map[string]*string{"whr": &wish.Home, "domain_hint": &wish.Home, "login_hint": &wish.User} {
+		if value := form.Get(name); value != "" && len(value) <= maxHint {
+			*hint = value
+		}
+	}
+	return wish
+}
+
 // Prompt says what a protocol needs of a sign-in.
 type Prompt struct {
-	App    string    // who is asking, in words
-	Onward string    // see pages.Page
-	Since  time.Time // a session that began before this does not count
+	Wish
+	App    string       // who is asking, in words
+	Party  *trust.Party // whose rules say which providers count, if that is known
+	Onward string       // see pages.Page
+	// Requests, if set, returns what will be asked of the pipeline, whose rules may demand a second factor.
+	Requests func(*Session) []pipeline.Request
 	// Confirm makes someone with a session press a button, for an application
 	// that another program could pose as.
 	Confirm bool
@@ -58,88 +105,97 @@ type Prompt struct {
 	Scripted bool
 }
 
+// A visit is one request on the way to a session. A method that returns false has answered it.
+type visit struct {
+	*Login
+	Prompt
+	w      http.ResponseWriter
+	r      *http.Request
+	ctx    context.Context
+	posted bool
+}
+
+func (l *Login) visit(w http.ResponseWriter, r *http.Request, prompt Prompt) *visit {
+	return &visit{l, prompt, w, r, r.Context(), r.Method == http.MethodPost}
+}
+
 // Require returns the session of the person at the browser. If it cannot yet,
-// it answers the request itself, with a form that posts back to the same URL,
+// it answers the request itself, with a page that leads back to the same URL,
 // and returns false. When it returns true for a POST, that is not forged.
 func (l *Login) Require(w http.ResponseWriter, r *http.Request, prompt Prompt) (Session, bool) {
-	form := pages.Page{Template: "signin", Title: "Sign in", App: prompt.App, Onward: prompt.Onward}
-	show := func(status int) {
-		if prompt.Action != nil {
-			form.Action = prompt.Action()
-		}
-		l.Show(w, r, status, form)
-	}
-	posted := r.Method == http.MethodPost
-	switch {
-	case posted && !l.Genuine(r) && (!prompt.Scripted || !isScripted(r)):
-		form.Error = "The page had expired, or your browser blocks its cookies. Please try again."
-		show(http.StatusForbidden)
-		return Session{}, false
-	case posted && r.PostForm.Has("Password"):
-		form.User = r.PostForm.Get("UserName")
-		session, err := l.submit(w, r, form.User, r.PostForm.Get("Password"))
-		if err != nil {
-			var status int
-			status, form.Error = l.explain(r.Context(), err)
-			show(status)
-		}
-		return session, err == nil
-	case posted && r.PostForm.Has("SignOut"):
-		l.SignOut(w, r, Leaving{Then: r.URL.RequestURI()})
+	v := l.visit(w, r, prompt)
+	session, ok := v.firstFactor()
+	if ok && prompt.Method == claims.Windows && session.Method != claims.Windows {
+		v.fail(identity.Refuse("%s takes only a Windows sign-in, which works on the intranet", prompt.App))
 		return Session{}, false
 	}
-
-	switch session, err := l.Current(r, prompt.Since); {
-	case errors.Is(err, ErrNoSession):
-		show(http.StatusOK)
-	case err != nil:
-		l.Problem(w, r, audit.Event{}, err)
-	case prompt.Confirm && !posted:
-		form.Template, form.Title, form.User = "continue", "Welcome back", session.Name
-		show(http.StatusOK)
-	default:
-		return session, true
+	if !ok || !v.answered(&session) || !v.secondFactor(&session) {
+		return Session{}, false
 	}
-	return Session{}, false
+	if prompt.Confirm && !v.posted {
+		v.show(http.StatusOK, pages.Page{Template: "continue", Title: "Welcome back", User: session.Name})
+		return Session{}, false
+	}
+	return session, true
 }
 
-func (l *Login) submit(w http.ResponseWriter, r *http.Request, name, password string) (Session, error) {
-	who, err := l.Check(r.Context(), "session.begin", name, password)
-	if err != nil {
-		return Session{}, err
-	}
-	session, err := l.begin(w, r, who)
-	return session, l.Trail.Record(r.Context(), audit.Event{Action: "session.begin", Actor: who.ID()}, err)
+// RequireFactor is the second half of Require, for a protocol that learns its Requests only from a person.
+func (l *Login) RequireFactor(w http.ResponseWriter, r *http.Request, prompt Prompt, session *Session) bool {
+	return l.visit(w, r, prompt).secondFactor(session)
 }
 
-// Check authenticates by password alone. A refusal has been audited under action.
-func (l *Login) Check(ctx context.Context, action, name, password string) (identity.Principal, error) {
-	who, err := l.Passwords.Check(ctx, name, password, trail.Address(ctx))
-	// The typed name stays out: people do type their password there.
-	event := audit.Event{Action: action}
-	if who.Subject != "" {
-		event.Actor = who.ID()
-	}
-	if errors.Is(err, throttle.ErrTooMany) {
-		err = errTooMany
-	}
-	who.AuthTime = l.Now()
-	return who, l.Trail.Record(ctx, event, err)
-}
-
-var errTooMany = identity.Refuse("too many wrong passwords")
-
-// explain returns what the form says of a sign-in that failed.
-func (l *Login) explain(ctx context.Context, err error) (status int, text string) {
+func (v *visit) firstFactor() (Session, bool) {
 	switch {
-	case errors.Is(err, accounts.ErrWrongPassword):
-		return http.StatusOK, "The user name or password is wrong."
-	case errors.Is(err, errTooMany):
-		return http.StatusTooManyRequests, fmt.Sprintf("Too many wrong passwords. Wait %.0f minutes, then try again.", throttle.Window.Minutes())
-	case identity.IsRefusal(err):
-		return http.StatusOK, fmt.Sprintf("You cannot sign in: %s. Ask your administrator.", err)
-	case errors.Is(err, accounts.ErrBusy):
-		return http.StatusServiceUnavailable, "The server is busy. Try again in a moment."
+	case v.posted && !v.Genuine(v.r) && (!v.Scripted || !isScripted(v.r)):
+		v.signInForm(http.StatusForbidden, "The page had expired, or your browser blocks its cookies. Please try again.")
+		return Session{}, false
+	case v.field("SignOut") != "":
+		v.SignOut(v.w, v.r, Leaving{Then: v.back()})
+		return Session{}, false
+	case v.r.PostForm.Has("Search"):
+		v.search(v.field("Search"))
+		return Session{}, false
+	case v.r.PostForm.Has("Password") || v.r.PostForm.Has("UserName"):
+		return v.byPassword()
 	}
-	return http.StatusServiceUnavailable, l.Trail.Failed(ctx, err)
+	session, err := v.Current(v.r, v.Wish)
+	if errors.Is(err, ErrNoSession) {
+		return v.signIn()
+	} else if err != nil {
+		v.fail(err)
+	}
+	return session, err == nil
+}
+
+func (v *visit) field(name string) string {
+	if !v.posted {
+		return ""
+	}
+	return v.r.PostFormValue(name)
+}
+
+// back returns the address at which the request goes on.
+func (v *visit) back() string {
+	if v.Action != nil {
+		return v.Action()
+	}
+	target, query := *v.r.URL, v.r.URL.Query()
+	if query.Has(homeParameter) {
+		query.Del(homeParameter)
+		target.RawQuery = query.Encode()
+	}
+	return target.RequestURI()
+}
+
+func (v *visit) show(status int, page pages.Page) {
+	page.App, page.Onward, page.Action = v.App, v.Onward+v.Upstream.Onward(), v.back()
+	v.Show(v.w, v.r, status, page)
+}
+
+func (v *visit) fail(err error) { v.Problem(v.w, v.r, audit.Event{Action: "session.begin"}, err) }
+
+// meets reports whether a sign-in is of the kind that an application asked for. Another
+// token service's is reported as it was, and left to the application.
+func (w Wish) meets(who identity.Principal) bool {
+	return !who.AuthTime.Before(w.Since) && (w.Method != claims.Password || who.Method != claims.Windows) && (w.Method != claims.Windows || who.Method == claims.Windows)
 }

@@ -14,29 +14,38 @@ import (
 // ParkTime is how long a request waits for its person.
 const ParkTime = time.Hour
 
-type parked struct {
-	Request any       `json:"request"`
+type sealed struct {
+	Value   any       `json:"value"`
 	Expires time.Time `json:"expires"`
+}
+
+// seal returns a value as text that a browser can carry, but neither read nor change.
+func (l *Login) seal(label string, value any, life time.Duration) string {
+	plain, err := json.Marshal(sealed{value, l.Now().Add(life)})
+	if err != nil {
+		panic(err) // values are plain structs
+	}
+	return base64.RawURLEncoding.EncodeToString(l.Box.Seal(label, plain))
+}
+
+func (l *Login) unseal(label, text string, value any) bool {
+	raw, _ := base64.RawURLEncoding.DecodeString(text)
+	plain, err := l.Box.Open(label, raw)
+	s := sealed{Value: value}
+	return err == nil && json.Unmarshal(plain, &s) == nil && l.Now().Before(s.Expires)
 }
 
 // Park returns the address, at path, that stands for a checked request. The request
 // travels sealed in it, so strangers cause no writes. A redirect there also turns
 // another site's POST, which comes without the session's cookie, into a GET.
 func (l *Login) Park(path string, request any) string {
-	plain, err := json.Marshal(parked{request, l.Now().Add(ParkTime)})
-	if err != nil {
-		panic(err) // requests are plain structs
-	}
-	return path + "?request=" + base64.RawURLEncoding.EncodeToString(l.Box.Seal("request at "+path, plain))
+	return path + "?request=" + l.seal("request at "+path, request, ParkTime)
 }
 
 // Resume decodes the request that Park left in r's address, or shows why it cannot.
 func (l *Login) Resume(w http.ResponseWriter, r *http.Request, request any) bool {
-	sealed, _ := base64.RawURLEncoding.DecodeString(r.URL.Query().Get("request"))
-	plain, err := l.Box.Open("request at "+r.URL.Path, sealed)
-	p := parked{Request: request}
-	if err != nil || json.Unmarshal(plain, &p) != nil || !l.Now().Before(p.Expires) {
-		pages.Problem(w, http.StatusBadRequest, "This link has expired or is incomplete. Start again from the application.")
+	if !l.unseal("request at "+r.URL.Path, r.URL.Query().Get("request"), request) {
+		l.Page(w, http.StatusBadRequest, problem("This link has expired or is incomplete. Start again from the application."))
 		return false
 	}
 	return true
@@ -48,5 +57,9 @@ func (l *Login) Problem(w http.ResponseWriter, r *http.Request, about audit.Even
 	if identity.IsRefusal(err) {
 		status = http.StatusBadRequest
 	}
-	pages.Problem(w, status, l.Trail.Explain(r.Context(), about, err))
+	l.Page(w, status, problem(l.Trail.Explain(r.Context(), about, err)))
+}
+
+func problem(message string) pages.Page {
+	return pages.Page{Template: "message", Title: "Cannot sign you in", Error: message}
 }

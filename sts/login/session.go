@@ -16,6 +16,7 @@ import (
 	"hansa/sts/identity"
 	"hansa/sts/pipeline"
 	"hansa/sts/secret"
+	"hansa/sts/trail"
 	"hansa/sts/trust"
 )
 
@@ -37,7 +38,8 @@ type Session struct {
 	// Key names the session within the token service. Parties get an Index.
 	Key string
 
-	participants string
+	participants, device string
+	began                time.Time
 }
 
 // A Participant is a party that must be told when a session ends.
@@ -56,6 +58,13 @@ func Index(key, party string) string { return "_" + secret.Hash(key + "\x00" + p
 // Request starts a request for the session's person.
 func (s *Session) Request(flow string, format pipeline.Format, party trust.Party) pipeline.Request {
 	return pipeline.Request{Flow: flow, Format: format, Party: party, Person: &s.Principal, Known: &s.Person, Session: Index(s.Key, party.Identifier)}
+}
+
+// For returns the Prompt for a party that takes its token through the browser.
+func For(party trust.Party, wish Wish) Prompt {
+	return Prompt{Wish: wish, App: party.Name, Party: &party, Requests: func(s *Session) []pipeline.Request {
+		return []pipeline.Request{{Party: party, Person: &s.Principal, Known: &s.Person}}
+	}}
 }
 
 // Join adds a participant, in the transaction that gives it a token.
@@ -103,50 +112,57 @@ func (l *Login) Stored(r *http.Request) (s Session, err error) {
 		return s, ErrNoSession
 	}
 	var principal []byte
-	err = l.DB.QueryRow(r.Context(), `SELECT id, principal, participants FROM sts_sessions WHERE hash = $1 AND expires_at > $2`,
-		secret.Hash(cookie), l.Now().UnixMilli()).Scan(&s.Key, &principal, &s.participants)
+	var expires int64
+	err = l.DB.QueryRow(r.Context(), `SELECT id, principal, participants, device, expires_at FROM sts_sessions WHERE hash = $1 AND expires_at > $2`,
+		secret.Hash(cookie), l.Now().UnixMilli()).Scan(&s.Key, &principal, &s.participants, &s.device, &expires)
 	if errors.Is(err, sql.ErrNoRows) {
 		return s, ErrNoSession
 	} else if err != nil {
 		return s, err
 	}
-	err = json.Unmarshal(principal, &s.Principal)
+	s.began, err = time.UnixMilli(expires).Add(-sessionLifetime), json.Unmarshal(principal, &s.Principal)
+	s.From = trail.OriginOf(r.Context()).Place
 	return s, err
 }
 
-// Current returns the browser's session if it began no earlier than since and
+// Current returns the browser's session if it is of the kind that is wished for, and
 // the person's provider still stands by it.
-func (l *Login) Current(r *http.Request, since time.Time) (Session, error) {
+func (l *Login) Current(r *http.Request, wish Wish) (Session, error) {
 	s, err := l.Stored(r)
 	if err != nil {
 		return Session{}, err
 	}
 	s.Person, err = l.Pipeline.Accept(r.Context(), s.Principal, false)
-	if identity.IsRefusal(err) || s.AuthTime.Before(since) {
+	if identity.IsRefusal(err) || !wish.meets(s.Principal) {
 		return Session{}, ErrNoSession
 	}
 	return s, err
 }
 
-// begin gives the browser a new cookie. The participants of a session that it had
-// pass to the new one, so that the next sign-out still reaches them.
-func (l *Login) begin(w http.ResponseWriter, r *http.Request, who identity.Principal) (s Session, err error) {
-	ctx := r.Context()
-	who.AuthTime = l.Now()
-	s = Session{Principal: who, Key: rand.Text()}
-	if s.Person, err = l.Pipeline.Accept(ctx, who, false); err != nil {
-		return Session{}, err
+// Begin gives the browser a new cookie, for someone who has just signed in here or at a Home. The
+// participants of a session that it had pass to the new one, so that the next sign-out still reaches them.
+func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Principal, home string) (s Session, err error) {
+	ctx, seen := r.Context(), l.device(r)
+	event := audit.Event{Action: "session.begin", Actor: who.ID()}
+	met := seen.meet(who, home)
+	s = Session{Principal: who, Key: rand.Text(), device: secret.Hash(met.ID), began: l.Now()}
+	s.From = trail.OriginOf(ctx).Place
+	if s.Person, err = l.Pipeline.Accept(ctx, who, false); err == nil && seen.ID != "" {
+		s.KnownDevice, err = l.Factors.Knows(ctx, who.ID(), s.device)
+	}
+	if err != nil {
+		return Session{}, l.Trail.Record(ctx, event, err)
 	}
 	old, err := l.Stored(r)
 	if err != nil && !errors.Is(err, ErrNoSession) {
 		return Session{}, err
 	}
-	principal, err := json.Marshal(who)
+	principal, err := json.Marshal(s.Principal)
 	if err != nil {
 		return Session{}, err
 	}
 	cookie := secret.New()
-	event := audit.Event{Action: "session.begin", Actor: who.ID(), Detail: map[string]string{"name": s.Name}}
+	event.Detail = map[string]string{"name": s.Name, "provider": who.Provider}
 	err = l.Trail.Done(ctx, event, func(tx *database.Tx) (err error) {
 		switch {
 		case old.Key == "":
@@ -157,16 +173,41 @@ func (l *Login) begin(w http.ResponseWriter, r *http.Request, who identity.Princ
 			s.participants, err = l.end(ctx, tx, old.Key)
 		}
 		if err == nil {
-			_, err = tx.Exec(ctx, `INSERT INTO sts_sessions VALUES ($1, $2, $3, $4, $5)`,
-				s.Key, secret.Hash(cookie), string(principal), s.participants, who.AuthTime.Add(sessionLifetime).UnixMilli())
+			_, err = tx.Exec(ctx, `INSERT INTO sts_sessions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+				s.Key, secret.Hash(cookie), string(principal), s.participants, s.began.Add(sessionLifetime).UnixMilli(), who.ID(), describe(r.UserAgent()), s.device)
+		}
+		if err == nil && who.HasFactor() {
+			err = l.Factors.Remember(ctx, tx, who.ID(), s.device)
 		}
 		return err
 	})
 	if err != nil {
 		return Session{}, err
 	}
-	l.setCookie(w, sessionCookie, cookie)
+	l.setCookie(w, sessionCookie, cookie, 0)
+	l.setCookie(w, deviceCookie, l.seal(deviceCookie, met, deviceLife), deviceLife)
 	return s, nil
+}
+
+// strengthen notes that the person has passed a second factor. The cookie changes, so that a copy of the old gains nothing.
+func (l *Login) strengthen(w http.ResponseWriter, r *http.Request, s *Session) error {
+	ctx, who, cookie := r.Context(), s.Principal, secret.New()
+	who.Factor = l.Now()
+	principal, err := json.Marshal(who)
+	if err != nil {
+		return err
+	}
+	err = l.DB.Together(ctx, func(tx *database.Tx) error {
+		if err := onSession(ctx, tx, `UPDATE sts_sessions SET hash = $2, principal = $3 WHERE id = $1`, s.Key, secret.Hash(cookie), string(principal)); err != nil {
+			return err
+		}
+		return l.Factors.Remember(ctx, tx, who.ID(), s.device)
+	})
+	if err == nil {
+		s.Principal = who
+		l.setCookie(w, sessionCookie, cookie, 0)
+	}
+	return err
 }
 
 func remove(ctx context.Context, tx *database.Tx, key string) (participants string, err error) {
@@ -182,11 +223,16 @@ func (l *Login) end(ctx context.Context, tx *database.Tx, key string) (participa
 	if participants, err = remove(ctx, tx, key); err != nil {
 		return "", err
 	}
-	return participants, l.Ended(ctx, tx, key)
+	return participants, l.SignIns.Ended(ctx, tx, key)
 }
 
 // Collect deletes expired sessions.
 func (l *Login) Collect(ctx context.Context) error {
 	_, err := l.DB.Exec(ctx, `DELETE FROM sts_sessions WHERE expires_at <= $1`, l.Now().UnixMilli())
 	return err
+}
+
+// Lasts returns the SQL condition that the session whose key is in a column has not ended by a time.
+func Lasts(column, now string) string {
+	return `EXISTS (SELECT 1 FROM sts_sessions AS s WHERE s.id = ` + column + ` AND s.expires_at > ` + now + `)`
 }

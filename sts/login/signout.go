@@ -51,16 +51,14 @@ type Leaving struct {
 
 var signOutEvent = audit.Event{Action: "session.end"}
 
-// Mount adds the route to which a browser returns during a sign-out.
-func (l *Login) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+leavingPath, func(w http.ResponseWriter, r *http.Request) {
-		var leaving Leaving
-		if err := once.Take(r.Context(), l.DB, once.Key{Kind: "sign-out", ID: r.FormValue("id")}, l.Now(), &leaving); err != nil {
-			l.Problem(w, r, signOutEvent, err)
-			return
-		}
-		l.Leave(w, r, leaving)
-	})
+// leavingPage is where a browser returns during a sign-out.
+func (l *Login) leavingPage(w http.ResponseWriter, r *http.Request) {
+	var leaving Leaving
+	if err := once.Take(r.Context(), l.DB, once.Key{Kind: "sign-out", ID: r.FormValue("id")}, l.Now(), &leaving); err != nil {
+		l.Problem(w, r, signOutEvent, err)
+		return
+	}
+	l.Leave(w, r, leaving)
 }
 
 // SignOut ends the browser's session, if it has one, in every protocol.
@@ -77,6 +75,9 @@ func (l *Login) SignOut(w http.ResponseWriter, r *http.Request, leaving Leaving)
 		l.Problem(w, r, signOutEvent, err)
 		return
 	}
+	if len(l.Options.Load().Realms) > 0 {
+		l.setCookie(w, manualCookie, "yes", 0)
+	}
 	others := slices.DeleteFunc(session.Participants(), func(p Participant) bool { return p == leaving.Asker })
 	frames := l.tell(ctx, others, &leaving)
 	if len(frames) == 0 && (len(leaving.Left) == 0 || r.Method == http.MethodGet) {
@@ -89,7 +90,7 @@ func (l *Login) SignOut(w http.ResponseWriter, r *http.Request, leaving Leaving)
 		l.Problem(w, r, signOutEvent, err)
 		return
 	}
-	pages.Show(w, http.StatusOK, pages.Page{Template: "leaving", Title: "Signing you out", Frames: frames, Action: leavingPath + "?id=" + key.ID})
+	l.Page(w, http.StatusOK, pages.Page{Template: "leaving", Title: "Signing you out", Frames: frames, Action: leavingPath + "?id=" + key.ID})
 }
 
 // tell reaches all the participants that need no visit, and notes the rest.
@@ -148,5 +149,5 @@ func (l *Login) Leave(w http.ResponseWriter, r *http.Request, leaving Leaving) {
 	case leaving.Partial:
 		page.Text = "Some applications could not be told. Close your browser to sign out of those."
 	}
-	pages.Show(w, http.StatusOK, page)
+	l.Page(w, http.StatusOK, page)
 }

@@ -32,6 +32,8 @@ type Entity struct {
 	Party
 	// Problem says why it cannot be a relying party.
 	Problem string
+	// Provider is set if it can sign people in.
+	Provider *Provider
 }
 
 // A Party is where and how a relying party takes XML tokens.
@@ -70,26 +72,32 @@ func Parse(certificates ...Certificate) (parsed []*x509.Certificate) {
 }
 
 type descriptor struct {
-	ID           string   `xml:"entityID,attr"`
-	ValidUntil   string   `xml:"validUntil,attr"`
-	IDP          []role   `xml:"urn:oasis:names:tc:SAML:2.0:metadata IDPSSODescriptor"`
-	SP           []role   `xml:"urn:oasis:names:tc:SAML:2.0:metadata SPSSODescriptor"`
-	Other        []role   `xml:"urn:oasis:names:tc:SAML:2.0:metadata RoleDescriptor"`
-	Organisation []string `xml:"Organization>OrganizationDisplayName"`
+	ID           string      `xml:"entityID,attr"`
+	ValidUntil   string      `xml:"validUntil,attr"`
+	IDP          []role      `xml:"urn:oasis:names:tc:SAML:2.0:metadata IDPSSODescriptor"`
+	SP           []role      `xml:"urn:oasis:names:tc:SAML:2.0:metadata SPSSODescriptor"`
+	Other        []role      `xml:"urn:oasis:names:tc:SAML:2.0:metadata RoleDescriptor"`
+	Organisation []localised `xml:"Organization>OrganizationDisplayName"`
+	Scopes       []scope     `xml:"Extensions>Scope"`
+	Categories   []string    `xml:"Extensions>EntityAttributes>Attribute>AttributeValue"`
 }
 
 type role struct {
-	Type          string   `xml:"type,attr"`
-	Protocols     string   `xml:"protocolSupportEnumeration,attr"`
-	ValidUntil    string   `xml:"validUntil,attr"`
-	SignsRequests string   `xml:"AuthnRequestsSigned,attr"`
-	Names         []string `xml:"Extensions>UIInfo>DisplayName"`
-	Keys          []struct {
+	Type           string      `xml:"type,attr"`
+	Protocols      string      `xml:"protocolSupportEnumeration,attr"`
+	ValidUntil     string      `xml:"validUntil,attr"`
+	SignsRequests  string      `xml:"AuthnRequestsSigned,attr"`
+	WantsSignature string      `xml:"WantAuthnRequestsSigned,attr"`
+	Names          []localised `xml:"Extensions>UIInfo>DisplayName"`
+	Keywords       []string    `xml:"Extensions>UIInfo>Keywords"`
+	Scopes         []scope     `xml:"Extensions>Scope"`
+	Keys           []struct {
 		Use          string   `xml:"use,attr"`
 		Certificates []string `xml:"KeyInfo>X509Data>X509Certificate"`
 		Methods      []method `xml:"EncryptionMethod"`
 	} `xml:"KeyDescriptor"`
 	Replies []service `xml:"AssertionConsumerService"`
+	SignOn  []service `xml:"SingleSignOnService"`
 	Logouts []service `xml:"SingleLogoutService"`
 	Realms  []string  `xml:"TargetScopes>EndpointReference>Address"`
 	Passive []string  `xml:"PassiveRequestorEndpoint>EndpointReference>Address"`
@@ -108,7 +116,7 @@ type service struct {
 }
 
 func (d *descriptor) entity(groupEnds time.Time) *Entity {
-	e := &Entity{ID: strings.TrimSpace(d.ID), Roles: []string{}, ValidUntil: groupEnds}
+	e := &Entity{ID: strings.TrimSpace(d.ID), Roles: []string{}, ValidUntil: groupEnds, Provider: d.provider(groupEnds)}
 	e.limit(d.ValidUntil)
 	var all Party
 	for i, roles := range [][]role{d.IDP, d.SP} {
@@ -141,9 +149,7 @@ func (d *descriptor) entity(groupEnds time.Time) *Entity {
 			}
 		}
 	}
-	if e.Name == "" && len(d.Organisation) > 0 {
-		e.Name = strings.TrimSpace(d.Organisation[0])
-	}
+	e.Name = cmp.Or(e.Name, english(d.Organisation))
 	if e.ID == "" || len(e.Replies)+len(e.PassiveReplies) == 0 {
 		e.Problem = cmp.Or(e.Problem, "it has no https address that takes SAML 2.0 or WS-Federation tokens")
 	}
@@ -160,9 +166,7 @@ func (e *Entity) limit(validUntil string) {
 func (e *Entity) add(r role) {
 	e.limit(r.ValidUntil)
 	e.addKeys(r)
-	if e.Name == "" && len(r.Names) > 0 {
-		e.Name = strings.TrimSpace(r.Names[0])
-	}
+	e.Name = cmp.Or(e.Name, english(r.Names))
 }
 
 func (p *Party) addKeys(r role) {

@@ -31,13 +31,13 @@ var (
 
 // authorizationRequest is a checked request that waits for its person.
 type authorizationRequest struct {
-	Code      code      `json:"code"`
-	Type      string    `json:"type"`
-	Mode      string    `json:"mode"`
-	State     string    `json:"state"`
-	Silent    bool      `json:"silent"` // prompt=none
-	Selecting bool      `json:"selecting"`
-	Since     time.Time `json:"since"` // from max_age and prompt=login
+	Code      code       `json:"code"`
+	Type      string     `json:"type"`
+	Mode      string     `json:"mode"`
+	State     string     `json:"state"`
+	Silent    bool       `json:"silent"` // prompt=none
+	Selecting bool       `json:"selecting"`
+	Wish      login.Wish `json:"wish"`
 }
 
 // browserClient returns the client if a browser may be sent to redirectURI for it.
@@ -77,8 +77,10 @@ func (s *Server) readAuthorization(c call) (authorizationRequest, error) {
 	request := authorizationRequest{
 		Code: code{RedirectURI: c.Get("redirect_uri"), Challenge: c.Get("code_challenge"), Nonce: c.Get("nonce")},
 		Type: joinOnce(strings.Fields(c.Get("response_type"))), Mode: "query", State: c.Get("state"),
-		Silent: slices.Contains(prompt, "none"), Selecting: slices.Contains(prompt, "select_account"),
+		Silent: slices.Contains(prompt, "none"), Selecting: slices.Contains(prompt, "select_account"), Wish: login.Hints(c.Values),
 	}
+	// Of acr_values, the first is the one that the application prefers.
+	request.Wish.Factor = claims.IsMultiFactor(c.Get("amr_values")) || claims.IsMultiFactor(append(strings.Fields(c.Get("acr_values")), "")[0])
 	hybrid := request.Type == "id_token" || request.Type == "code id_token"
 	if hybrid {
 		request.Mode = "fragment"
@@ -104,12 +106,10 @@ func (s *Server) readAuthorization(c call) (authorizationRequest, error) {
 		return request, refuse("invalid_request", "state and nonce may each have %d bytes", maxEchoed)
 	case badAge != nil, request.Silent && len(prompt) > 1:
 		return request, refuse("invalid_request", "max_age is a number of seconds, and prompt=none stands alone")
-	case c.Get("amr_values") == "ngcmfa" || c.Get("amr_values") == "mfa" || c.Get("acr_values") == claims.MultiFactor:
-		return request, refuse("access_denied", "the application asks for a second factor, which this server cannot check")
 	case slices.Contains(prompt, "login"):
-		request.Since = s.Now()
+		request.Wish.Since = s.Now()
 	case c.Get("max_age") != "":
-		request.Since = s.Now().Add(-time.Duration(min(maxAge, 1<<30)) * time.Second)
+		request.Wish.Since = s.Now().Add(-time.Duration(min(maxAge, 1<<30)) * time.Second)
 	}
 	t, err := s.target(c, new(consent))
 	request.Code.consent = t.consent(c.client)
@@ -150,11 +150,18 @@ func (s *Server) signInPage(w http.ResponseWriter, r *http.Request) {
 	// scheme, so a public client there gets no code without a click.
 	confirm := client.Public() && !strings.HasPrefix(to, "https:") || request.Selecting
 
+	prompt, err := s.prompt(r.Context(), client, request.Code.consent)
+	if err != nil {
+		s.sendError(w, r, client, request, err)
+		return
+	}
+	prompt.Wish, prompt.Onward, prompt.Confirm = request.Wish, pages.Onward(to), confirm
+
 	var session login.Session
 	var ok bool
 	if request.Silent {
-		session, err = s.Login.Current(r, request.Since)
-	} else if session, ok = s.Login.Require(w, r, login.Prompt{App: client.Name, Onward: pages.Onward(to), Since: request.Since, Confirm: confirm}); !ok {
+		session, err = s.Login.Current(r, request.Wish)
+	} else if session, ok = s.Login.Require(w, r, prompt); !ok {
 		return
 	}
 	var issued, idToken string
@@ -166,11 +173,36 @@ func (s *Server) signInPage(w http.ResponseWriter, r *http.Request) {
 	case err == nil:
 		issued, idToken, err = s.grantAuthorization(r.Context(), client, request, &session)
 	}
+	if errors.Is(err, pipeline.ErrNoFactor) {
+		err = coded{err, "interaction_required"}
+	}
 	if err != nil {
 		s.sendError(w, r, client, request, err)
 		return
 	}
 	request.send(w, r, "code", issued, "id_token", idToken)
+}
+
+// prompt says what a sign-in is for. A token for the broker leads to tokens for the sites, which nobody
+// fetches in a browser, so this is the time to ask for a second factor that one of those needs.
+func (s *Server) prompt(ctx context.Context, client trust.Client, given consent) (login.Prompt, error) {
+	t, err := s.target(call{client: client}, &given)
+	requests := []pipeline.Request{{Client: client, Party: t.party, ID: s.idRequest(client)}}
+	if t.party.Identifier == trust.BrokerResource {
+		for _, party := range s.Trust.Parties() {
+			for _, id := range party.Clients {
+				if holder, err := s.Trust.Client(ctx, id); err == nil && holder.JobGrants {
+					requests = append(requests, pipeline.Request{Client: holder, Party: party})
+				}
+			}
+		}
+	}
+	return login.Prompt{App: client.Name, Party: cmp.Or(requests[0].ID.Own, &t.party), Requests: func(session *login.Session) []pipeline.Request {
+		for i := range requests {
+			requests[i].Person, requests[i].Known, requests[i].From = &session.Principal, &session.Person, &session.From
+		}
+		return requests
+	}}, err
 }
 
 // grantAuthorization runs the rules now, so that someone whom they refuse is told at once.
@@ -185,7 +217,7 @@ func (s *Server) grantAuthorization(ctx context.Context, client trust.Client, re
 		issued = secret.New()
 	}
 	asked := s.forPerson("authorize", client, details.consent, t)
-	asked.Known, asked.ID = &session.Person, s.idRequest(client)
+	asked.Known, asked.ID, asked.Factor = &session.Person, s.idRequest(client), request.Wish.Factor
 	asked.ID.Nonce, asked.ID.Code, asked.ID.Alone = details.Nonce, issued, true
 	asked.Commit = func(tx *database.Tx, _ pipeline.Tokens) error {
 		if issued != "" {

@@ -29,8 +29,8 @@ var errBadDeviceCode = identity.Refuse("the device code is unknown or was alread
 // device is what a device code stands for. Its consent has a person once approved.
 type device struct {
 	consent
-	Address  string `json:"address"`
-	Approved bool   `json:"approved"`
+	From     identity.Place `json:"from"`
+	Approved bool           `json:"approved"`
 }
 
 func (s *Server) beginDevice(ctx context.Context, c call) (any, error) {
@@ -41,14 +41,14 @@ func (s *Server) beginDevice(ctx context.Context, c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	from := trail.Address(ctx)
-	err = s.Throttle.Take(ctx, throttle.Limit{Key: "devices from " + throttle.Source(from), Max: devicesPerAddress})
+	from := trail.OriginOf(ctx).Place
+	err = s.Throttle.Take(ctx, throttle.Limit{Key: "devices from " + throttle.Source(from.Address), Max: devicesPerAddress})
 	if errors.Is(err, throttle.ErrTooMany) {
 		return nil, errSlowDown
 	} else if err != nil {
 		return nil, err
 	}
-	deviceCode, userCode, err := s.newDevice(ctx, device{consent: t.consent(c.client), Address: from.String()})
+	deviceCode, userCode, err := s.newDevice(ctx, device{consent: t.consent(c.client), From: from})
 	page := s.Pipeline.Issuer + devicePagePath
 	return map[string]any{
 		"device_code": deviceCode, "user_code": userCode, "verification_uri": page, "verification_uri_complete": page + "?user_code=" + userCode,

@@ -19,7 +19,10 @@ import (
 // codeGuesses is how many wrong user codes a person may enter in a throttle window.
 const codeGuesses = 10
 
-var errBadUserCode = identity.Refuse("the user code is wrong or has expired")
+var (
+	errBadUserCode = identity.Refuse("the user code is wrong or has expired")
+	errAsked       = errors.New("the person is being asked for a second factor")
+)
 
 // devicePage takes a signed-in person from a user code to a decision. Signing
 // in comes first, so that every guess at a code is counted against someone.
@@ -33,8 +36,9 @@ func (s *Server) devicePage(w http.ResponseWriter, r *http.Request) {
 		s.Login.Show(w, r, http.StatusOK, entry)
 		return
 	}
-	page, err := s.decide(r.Context(), session, tidyUserCode(entry.Code), r.PostForm.Get("Decision"))
+	page, err := s.decide(w, r, session, tidyUserCode(entry.Code))
 	switch {
+	case errors.Is(err, errAsked):
 	case err == nil:
 		s.Login.Show(w, r, http.StatusOK, page)
 	case errors.Is(err, throttle.ErrTooMany):
@@ -45,12 +49,13 @@ func (s *Server) devicePage(w http.ResponseWriter, r *http.Request) {
 		entry.Error = "That code is wrong or has expired."
 		s.Login.Show(w, r, http.StatusOK, entry)
 	default:
-		pages.Problem(w, http.StatusServiceUnavailable, s.Trail.Failed(r.Context(), err))
+		s.Login.Problem(w, r, audit.Event{}, err)
 	}
 }
 
 // decide records the decision, or if there is none yet, asks for it.
-func (s *Server) decide(ctx context.Context, session login.Session, userCode, decision string) (pages.Page, error) {
+func (s *Server) decide(w http.ResponseWriter, r *http.Request, session login.Session, userCode string) (pages.Page, error) {
+	ctx, decision := r.Context(), r.PostForm.Get("Decision")
 	hash, details, err := s.pendingDevice(ctx, session, userCode)
 	if err != nil {
 		return pages.Page{}, err
@@ -58,6 +63,17 @@ func (s *Server) decide(ctx context.Context, session login.Session, userCode, de
 	client, err := s.Trust.Client(ctx, details.Client)
 	if err != nil {
 		return pages.Page{}, err
+	}
+	if !details.From.Inside { // the tokens go to the device, wherever the browser is
+		session.From = details.From
+	}
+	prompt, err := s.prompt(ctx, client, details.consent)
+	if err != nil {
+		return pages.Page{}, err
+	}
+	prompt.Action = func() string { return pages.WithQuery(issuerPath+devicePagePath, "user_code", userCode) }
+	if decision != "deny" && !s.Login.RequireFactor(w, r, prompt, &session) {
+		return pages.Page{}, errAsked
 	}
 	done := pages.Page{Template: "message"}
 	switch decision {
@@ -67,10 +83,10 @@ func (s *Server) decide(ctx context.Context, session login.Session, userCode, de
 	case "deny":
 		done.Title, done.Text = "Request denied", "The device was not signed in. You can close this tab."
 	default:
-		return pages.Page{Template: "approve", Title: "Is this you?", App: client.Name, User: session.Name, Code: userCode, Address: details.Address}, nil
+		return pages.Page{Template: "approve", Title: "Is this you?", App: client.Name, User: session.Name, Code: userCode, Address: details.From.Address.String()}, nil
 	}
 	event := audit.Event{Action: "device." + decision, Actor: session.ID(), Target: details.Resource,
-		Detail: map[string]string{"client": client.ID, "device_address": details.Address}}
+		Detail: map[string]string{"client": client.ID, "device_address": details.From.Address.String()}}
 	return done, s.Trail.Done(ctx, event, func(tx *database.Tx) error {
 		return mustChange(ctx, tx, errBadUserCode,
 			`UPDATE sts_device_codes SET details = $2, decided = 1 WHERE hash = $1 AND decided = 0`, hash, jsonColumn{details})

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"hansa/internal/audit"
-	"hansa/internal/database"
 	"hansa/sts/identity"
 	"hansa/sts/login"
 	"hansa/sts/pages"
@@ -75,12 +74,6 @@ func (s *Server) signOutPage(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.Login.SignOut(w, r, login.Leaving{Then: request.Then})
-}
-
-// Ended ends the sign-ins that hang on a browser's session.
-func (s *Server) Ended(ctx context.Context, tx *database.Tx, session string) error {
-	_, err := tx.Exec(ctx, `DELETE FROM sts_sign_ins WHERE session = $1`, session)
-	return err
 }
 
 // Tell is the protocol's login.Teller.

@@ -93,7 +93,7 @@ func (s *Server) discovery(*http.Request) (any, error) {
 		"code_challenge_methods_supported":      []string{"S256"},
 		"subject_types_supported":               []string{"public"},
 		"id_token_signing_alg_values_supported": []string{"RS256"},
-		"claims_supported":                      []string{"iss", "aud", "iat", "exp", "auth_time", "nonce", "sid", "sub", "preferred_username", "upn", "unique_name"},
+		"claims_supported":                      []string{"iss", "aud", "iat", "exp", "auth_time", "nonce", "sid", "amr", "acr", "sub", "preferred_username", "upn", "unique_name"},
 		"request_uri_parameter_supported":       false,
 
 		"frontchannel_logout_supported": true, "frontchannel_logout_session_supported": true,

@@ -8,7 +8,6 @@ import (
 	"hansa/internal/samltoken"
 	"hansa/sts/metadata"
 	"hansa/sts/pipeline"
-	"hansa/sts/trail"
 	"hansa/sts/xmldoc"
 )
 
@@ -21,8 +20,7 @@ func (s *Server) issueAssertion(ctx context.Context, c call, request pipeline.Re
 	if replies := request.Party.XML.Replies; len(replies) > 0 {
 		request.SAML.Recipient = replies[max(slices.IndexFunc(replies, func(e metadata.Endpoint) bool { return e.Default }), 0)].URL
 	}
-	// The address is the broker's. A rule that admits only the intranet must not take it for the person's.
-	tokens, err := s.Pipeline.Issue(trail.WithOrigin(ctx, trail.Origin{}), request)
+	tokens, err := s.Pipeline.Issue(ctx, request)
 	if err != nil {
 		return reply, err
 	}

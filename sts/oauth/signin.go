@@ -10,6 +10,7 @@ import (
 	"hansa/sts/identity"
 	"hansa/sts/pipeline"
 	"hansa/sts/secret"
+	"hansa/sts/trail"
 	"hansa/sts/trust"
 )
 
@@ -66,7 +67,7 @@ func (s *Server) beginSignIn(ctx context.Context, id string, given consent, requ
 				return err
 			}
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO sts_sign_ins VALUES ($1, $2, $3, $4)`, in.ID, jsonColumn{in}, in.expiry(s.Now()), endsWith); err != nil {
+		if _, err := tx.Exec(ctx, `INSERT INTO sts_sign_ins VALUES ($1, $2, $3, $4, $5)`, in.ID, jsonColumn{in}, in.expiry(s.Now()), endsWith, in.Person.ID()); err != nil {
 			return err
 		}
 		return addRefreshToken(ctx, tx, in, refreshToken)
@@ -121,6 +122,13 @@ func (s *Server) refresh(ctx context.Context, c call) (any, error) {
 	request := s.forPerson("refresh", c.client, in.consent, t)
 	request.SignIn = in.ID
 	request.Commit = func(tx *database.Tx, _ pipeline.Tokens) (err error) {
+		// A laptop that has left the intranet must not keep its place there for the jobs that it submits.
+		if now := trail.OriginOf(ctx).Place; c.client.Public() && now.Inside != in.Person.From.Inside {
+			in.Person.From = now
+			if _, err := tx.Exec(ctx, `UPDATE sts_sign_ins SET details = $2 WHERE id = $1`, in.ID, jsonColumn{in}); err != nil {
+				return err
+			}
+		}
 		token, err = s.rotate(ctx, tx, in, token)
 		return err
 	}

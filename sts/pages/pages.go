@@ -1,9 +1,10 @@
-// Package pages draws what people see of the token service. The pages work
+// Package pages draws what people see of the token service. All but passkeys work
 // without script, and their content security policy allows only what each needs.
 package pages
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
@@ -12,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 var (
@@ -19,14 +21,20 @@ var (
 	files embed.FS
 	//go:embed style.css
 	styleFile string
+	//go:embed passkey.js
+	scriptFile string
 
-	// A browser hashes the style after turning a Windows checkout's line ends into LF.
+	// A browser hashes these after turning a Windows checkout's line ends into LF.
 	style  = strings.ReplaceAll(styleFile, "\r\n", "\n")
-	policy = "default-src 'none'; base-uri 'none'; style-src " + source(style)
+	script = strings.ReplaceAll(scriptFile, "\r\n", "\n")
+	policy = "default-src 'none'; base-uri 'none'; img-src 'self'; style-src " + source(style)
 
-	templates = template.Must(template.New("").
-			Funcs(template.FuncMap{"style": func() template.CSS { return template.CSS(style) }}).
-			ParseFS(files, "templates/*.html"))
+	templates = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("").Funcs(template.FuncMap{
+			"style": func() template.CSS { return template.CSS(style) }, "script": func() template.JS { return template.JS(script) },
+			"draw": draw, "inFours": inFours,
+		}).ParseFS(files, "templates/*.html"))
+	})
 )
 
 func source(inline string) string {
@@ -36,6 +44,7 @@ func source(inline string) string {
 
 // Page is one of the templates, with what it may show.
 type Page struct {
+	Brand    *Brand
 	Template string
 	Title    string
 	Text     string
@@ -49,23 +58,37 @@ type Page struct {
 
 	App     string // who is asking
 	User    string // who is signed in, or the name last typed
-	Code    string // a device's user code
-	Address string // where the device is
+	Code    string // a device's user code, an app's key, or what was searched for
+	Address string // where the device is, or what an app scans
+
+	Elsewhere, NoPassword bool   // people may sign in at other token services, or only there
+	Question              string // what a page about a second factor has asked, sealed
+	Passkey               string // the browser's options, as JSON
+	HasApp                bool
+	Codes                 []string
+	Sessions, Factors     []Item
 
 	Frames []string // addresses to load unseen
 	Links  []Link
 }
 
 // A Link is one choice on a page.
-type Link struct{ Text, URL string }
+type Link struct{ ID, Text, Detail, URL string }
+
+// An Item is a line with a button, which posts Name and Value.
+type Item struct{ Text, Detail, Name, Value string }
 
 // Show sends a page.
 func Show(w http.ResponseWriter, status int, page Page) {
 	var body bytes.Buffer
-	if err := templates.ExecuteTemplate(&body, page.Template+".html", page); err != nil {
+	page.Brand = cmp.Or(page.Brand, new(Brand))
+	if err := templates().ExecuteTemplate(&body, page.Template+".html", page); err != nil {
 		panic(err) // the templates and their data are fixed at build time
 	}
 	allowed := strings.TrimSpace("frame-ancestors 'none'; form-action 'self' " + page.Onward)
+	if page.Passkey != "" {
+		allowed += "; script-src " + source(script)
+	}
 	if len(page.Frames) > 0 {
 		allowed += "; frame-src https: http:"
 	}
@@ -93,9 +116,4 @@ func Onward(target string) string {
 	default:
 		return "https: " + u.Scheme + ":"
 	}
-}
-
-// Problem sends a page that says only why the person cannot go on.
-func Problem(w http.ResponseWriter, status int, message string) {
-	Show(w, status, Page{Template: "message", Title: "Cannot sign you in", Error: message})
 }

@@ -53,7 +53,7 @@ func (p *Pipeline) writeAssertion(ctx context.Context, req *Request, d *decision
 	content := &assertion.Content{
 		ID: "_" + detail["jti"], Issuer: p.Entity, Audience: cmp.Or(asked.Audience, party.Audience), Name: t.Name, Claims: tidyRoles(d.issued),
 		Issued: t.Issued, NotBefore: t.Issued.Add(-party.Backdate), Expires: t.Issued.Add(t.Lifetime),
-		SignedIn: req.Person.AuthTime, Method: asked.Method,
+		SignedIn: req.Person.AuthTime, Method: req.Person.Method, Class: asked.Method,
 		Recipient: asked.Recipient, InResponseTo: asked.InResponseTo, Session: req.Session,
 	}
 	if asked.Role != "" {

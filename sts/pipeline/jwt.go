@@ -194,6 +194,12 @@ func idClaims(req *Request, d *decision) (map[string]any, error) {
 		return nil, err
 	}
 	about := map[string]any{"auth_time": req.Person.AuthTime.Unix(), "nonce": req.ID.Nonce, "sid": req.Session}
+	if _, ruled := body["amr"]; !ruled {
+		about["amr"] = methods(req.Person)
+	}
+	if req.Person.HasFactor() {
+		about["acr"] = claims.MultiFactor
+	}
 	if req.ID.Code != "" {
 		sum := sha256.Sum256([]byte(req.ID.Code))
 		about["c_hash"] = base64.RawURLEncoding.EncodeToString(sum[:len(sum)/2])
@@ -201,4 +207,16 @@ func idClaims(req *Request, d *decision) (map[string]any, error) {
 	maps.DeleteFunc(about, func(_ string, value any) bool { return value == "" })
 	maps.Copy(body, about)
 	return body, nil
+}
+
+// methods names a sign-in as RFC 8176 does.
+func methods(who *identity.Principal) []string {
+	names := []string{}
+	if name := map[string]string{"": "pwd", claims.Password: "pwd", claims.Windows: "wia"}[who.Method]; name != "" {
+		names = append(names, name)
+	}
+	if who.HasFactor() {
+		names = append(names, "mfa")
+	}
+	return names
 }

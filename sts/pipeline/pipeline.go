@@ -27,21 +27,36 @@ import (
 
 // Pipeline issues tokens. Set every field; it is then safe for concurrent use.
 type Pipeline struct {
-	Issuer    string // of ID tokens, and in discovery
-	Entity    string // of SAML tokens, and of most access tokens
-	Providers map[string]identity.Provider
-	Common    atomic.Pointer[Common]
-	Keys      *keys.Vault
-	Trail     *trail.Trail
-	Now       func() time.Time
+	Issuer string // of ID tokens, and in discovery
+	Entity string // of SAML tokens, and of most access tokens
+	Common atomic.Pointer[Common]
+	Keys   *keys.Vault
+	Trail  *trail.Trail
+	Now    func() time.Time
 }
 
 // Common is the policy that holds for every party.
 type Common struct {
+	Providers map[string]identity.Provider
+	// Guests are the providers whose people get in only where a party names them.
+	Guests       []string
 	Acceptance   map[string]*rules.Set // by provider; one with none has all its claims accepted
 	SecondFactor *rules.Set
 	Intranet     []netip.Prefix
 	Stores       map[string]rules.Store // by name in lower case
+}
+
+// Place returns the place of an address that reaches the server by no proxy.
+func (c *Common) Place(address netip.Addr) identity.Place {
+	return identity.Place{Address: address, Inside: slices.ContainsFunc(c.Intranet, func(p netip.Prefix) bool { return p.Contains(address) })}
+}
+
+// Admits reports whether a party takes a provider's people at all. Hansa's own leave that to the agreements.
+func (c *Common) Admits(party trust.Party, provider string) bool {
+	if party.Policy != nil && party.Policy.Providers != nil {
+		return slices.Contains(party.Policy.Providers, provider)
+	}
+	return !slices.Contains(c.Guests, provider) || party.Policy == nil && party.Identifier != trust.UserinfoResource
 }
 
 // A Format is a kind of token.
@@ -56,12 +71,15 @@ const (
 
 // Request asks for a token on behalf of an authenticated caller.
 type Request struct {
-	Flow    string // how the caller got here, for the audit trail
-	Format  Format
-	Party   trust.Party
-	Person  *identity.Principal // nil if the client acts for itself
-	Known   *identity.Person    // what Accept has just said of them, if it was asked
-	Session string              // what the party knows the browser's session by, if there is one
+	Flow   string // how the caller got here, for the audit trail
+	Format Format
+	Party  trust.Party
+	Person *identity.Principal // nil if the client acts for itself
+	Known  *identity.Person    // what Accept has just said of them, if it was asked
+	Factor bool                // the party itself has asked for a second factor
+	// From, if set, is where the person is, in place of where the request comes from.
+	From    *identity.Place
+	Session string // what the party knows the browser's session by, if there is one
 
 	Client    trust.Client // none for a browser that carries a SAML token
 	Scope     string
@@ -95,7 +113,7 @@ type Tokens struct {
 // audited; any other error means that the pipeline could not decide.
 func (p *Pipeline) Issue(ctx context.Context, req Request) (Tokens, error) {
 	event := audit.Event{Action: "token.issue", Actor: req.Client.ID, Target: req.Party.Identifier, Job: req.Job,
-		Detail: map[string]string{"flow": req.Flow, "client": req.Client.ID}}
+		Detail: map[string]string{"flow": req.Flow, "client": req.Client.ID, "sid": req.SignIn}}
 	if req.Person != nil {
 		event.Actor = req.Person.ID()
 	}
@@ -148,7 +166,7 @@ func (p *Pipeline) Key(ctx context.Context, party trust.Party, format Format) (*
 
 // Accept is the acceptance stage: it asks the person's provider about them now.
 func (p *Pipeline) Accept(ctx context.Context, who identity.Principal, forJob bool) (identity.Person, error) {
-	provider, ok := p.Providers[who.Provider]
+	provider, ok := p.Common.Load().Providers[who.Provider]
 	if !ok {
 		return identity.Person{}, identity.Refuse("the provider %s is no longer trusted", who.Provider)
 	}

@@ -24,7 +24,7 @@ func (s *Server) initiate(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	party, err := s.Trust.XMLParty(identifier, s.Now())
-	request := signOn{State: state, SAMLRequest: pipeline.SAMLRequest{Audience: party.Identifier}}
+	request := signOn{State: state, Wish: login.Hints(query), SAMLRequest: pipeline.SAMLRequest{Audience: party.Identifier}}
 	if err == nil && len(state) > maxState {
 		err = identity.Refuse("RelayState can have %d bytes", maxState)
 	}
@@ -47,7 +47,7 @@ func (s *Server) choose(w http.ResponseWriter, r *http.Request) {
 	}
 	page := pages.Page{Template: "choose", Title: "Your applications", User: session.Name}
 	for _, listed := range s.Trust.Parties() {
-		if party, err := s.Trust.XMLParty(listed.Identifier, s.Now()); err == nil && len(party.XML.Replies) > 0 {
+		if party, err := s.Trust.XMLParty(listed.Identifier, s.Now()); err == nil && len(party.XML.Replies) > 0 && s.Pipeline.Common.Load().Admits(party, session.Provider) {
 			page.Links = append(page.Links, pages.Link{Text: party.Name, URL: pages.WithQuery(choosePath, "loginToRp", party.Identifier)})
 		}
 	}

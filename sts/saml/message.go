@@ -2,7 +2,6 @@ package saml
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
@@ -19,6 +18,7 @@ import (
 	dsig "github.com/russellhaering/goxmldsig"
 
 	"hansa/sts/identity"
+	"hansa/sts/keys"
 	"hansa/sts/login"
 	"hansa/sts/metadata"
 	"hansa/sts/once"
@@ -126,18 +126,19 @@ func (s *Server) check(m *message, path string, detached func(trust.Party) error
 		return identity.Refuse("the message needs an ID and an IssueInstant")
 	case now.Sub(issued).Abs() > once.Skew:
 		return identity.Refuse("the message is dated %s, and the time here is %s", xmldoc.Time(issued), xmldoc.Time(now))
-	case destination != "" && !s.isHere(destination, path), destination == "" && m.signed && path == Path:
+	case destination != "" && !IsAddress(destination, s.URL+path), destination == "" && m.signed && path == Path:
 		return identity.Refuse("the message is addressed to %.200q, and not to this server", destination)
 	}
 	return nil
 }
 
-func (s *Server) isHere(destination, path string) bool {
+// IsAddress reports whether a message's destination is one of the ways to spell an address here.
+func IsAddress(destination, here string) bool {
 	plain := func(address string) string {
 		address, _, _ = strings.Cut(address, "?")
 		return strings.Replace(strings.TrimSuffix(address, "/"), ":443/", "/", 1)
 	}
-	return strings.EqualFold(plain(destination), plain(s.URL+path))
+	return strings.EqualFold(plain(destination), plain(here))
 }
 
 var queryAlgorithms = map[string]x509.SignatureAlgorithm{
@@ -183,24 +184,36 @@ func (s *Server) sign(ctx context.Context, party trust.Party, e *etree.Element) 
 
 // send signs a logout message, and has the browser carry it to its Destination.
 func (s *Server) send(w http.ResponseWriter, r *http.Request, party trust.Party, binding, name string, e *etree.Element, state string) error {
+	key, err := s.Pipeline.Key(r.Context(), party, pipeline.SAML2)
+	if err != nil {
+		return err
+	}
+	return Send(w, r, key, binding, name, e, state)
+}
+
+// Send has the browser carry a message to its Destination, signed unless key is nil. If it fails, it has written nothing.
+func Send(w http.ResponseWriter, r *http.Request, key *keys.Key, binding, name string, e *etree.Element, state string) (err error) {
 	to := xmldoc.Attr(e, "Destination")
 	if binding == metadata.Post {
-		err := s.sign(r.Context(), party, e)
+		if key != nil {
+			err = xmldoc.Sign(e, xmldoc.Attr(e, "ID"), 1, key)
+		}
 		if err == nil {
 			post(w, to, name, e, state)
 		}
 		return err
 	}
-	key, err := s.Pipeline.Key(r.Context(), party, pipeline.SAML2)
-	if err != nil {
-		return err
-	}
 	var packed bytes.Buffer
 	err = flate.StatelessDeflate(&packed, xmldoc.Bytes(e), true, nil)
-	fields := []string{name, base64.StdEncoding.EncodeToString(packed.Bytes()), "RelayState", state, "SigAlg", xmldoc.RSASHA256}
-	signature, signErr := xmldoc.SignBytes([]byte(pages.Query(fields...)), key)
-	if err = cmp.Or(err, signErr); err == nil {
-		http.Redirect(w, r, pages.WithQuery(to, append(fields, "Signature", signature)...), http.StatusSeeOther)
+	fields := []string{name, base64.StdEncoding.EncodeToString(packed.Bytes()), "RelayState", state}
+	if key != nil && err == nil {
+		var signature string
+		fields = append(fields, "SigAlg", xmldoc.RSASHA256)
+		signature, err = xmldoc.SignBytes([]byte(pages.Query(fields...)), key)
+		fields = append(fields, "Signature", signature)
+	}
+	if err == nil {
+		http.Redirect(w, r, pages.WithQuery(to, fields...), http.StatusSeeOther)
 	}
 	return err
 }

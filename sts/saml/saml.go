@@ -81,11 +81,15 @@ func event(party trust.Party) audit.Event {
 	return audit.Event{Action: "token.issue", Target: party.Identifier, Detail: map[string]string{"flow": Protocol}}
 }
 
-// newMessage starts a message in canonical form, with its issuer.
 func (s *Server) newMessage(tag string, attributes ...string) *etree.Element {
+	return NewMessage(s.Pipeline.Entity, s.Now(), tag, attributes...)
+}
+
+// NewMessage starts a message in canonical form, with its issuer.
+func NewMessage(issuer string, now time.Time, tag string, attributes ...string) *etree.Element {
 	e := xmldoc.New("samlp:"+tag, append(attributes,
-		"xmlns:samlp", xmldoc.SAML2P, "ID", xmldoc.NewID(), "Version", "2.0", "IssueInstant", xmldoc.Time(s.Now()))...)
-	xmldoc.Add(e, "Issuer", "xmlns", xmldoc.SAML2).SetText(s.Pipeline.Entity)
+		"xmlns:samlp", xmldoc.SAML2P, "ID", xmldoc.NewID(), "Version", "2.0", "IssueInstant", xmldoc.Time(now))...)
+	xmldoc.Add(e, "Issuer", "xmlns", xmldoc.SAML2).SetText(issuer)
 	return e
 }
 

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/beevik/etree"
 	"github.com/crewjam/saml"
 
 	"hansa/internal/database"
 	"hansa/sts/assertion"
+	"hansa/sts/claims"
 	"hansa/sts/identity"
 	"hansa/sts/login"
 	"hansa/sts/metadata"
@@ -27,11 +27,11 @@ import (
 // A signOn is a checked request that waits for its person.
 type signOn struct {
 	pipeline.SAMLRequest
-	Binding string    `json:"binding"`
-	State   string    `json:"state,omitempty"`
-	Since   time.Time `json:"since,omitzero"`
-	Passive bool      `json:"passive,omitempty"`
-	Once    once.Key  `json:"once,omitzero"` // of a signed request; anyone can make up another kind
+	Binding string     `json:"binding"`
+	State   string     `json:"state,omitempty"`
+	Wish    login.Wish `json:"wish,omitzero"`
+	Passive bool       `json:"passive,omitempty"`
+	Once    once.Key   `json:"once,omitzero"` // of a signed request; anyone can make up another kind
 }
 
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, m message) error {
@@ -47,13 +47,17 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, m message)
 		NameFormat: xmldoc.Attr(xmldoc.Child(m.root, xmldoc.SAML2P, "NameIDPolicy"), "Format"),
 		Name:       xmldoc.Value(xmldoc.Child(m.root, xmldoc.SAML2, "Subject"), xmldoc.SAML2, "NameID"),
 	}}
+	request.Wish = login.Hints(r.URL.Query())
+	if entry := m.root.FindElement("./Scoping/IDPList/IDPEntry"); entry != nil && request.Wish.Home == "" {
+		request.Wish.Home = xmldoc.Attr(entry, "ProviderID")
+	}
 	if m.signed {
 		request.Once = m.key()
 	}
 	if xmldoc.IsTrue(xmldoc.Attr(m.root, "ForceAuthn")) {
-		request.Since = s.Now()
+		request.Wish.Since = s.Now()
 	}
-	switch request.Method, err = method(xmldoc.Child(m.root, xmldoc.SAML2P, "RequestedAuthnContext")); {
+	switch request.Method, err = method(xmldoc.Child(m.root, xmldoc.SAML2P, "RequestedAuthnContext"), &request.Wish); {
 	case err != nil:
 		s.decline(w, r, m.party, request, saml.StatusNoAuthnContext, err)
 	case r.Method == http.MethodPost:
@@ -85,8 +89,11 @@ const classes = "urn:oasis:names:tc:SAML:2.0:ac:classes:"
 // passwordClasses are the names for a sign-in by password, weakest first.
 var passwordClasses = []string{classes + "unspecified", classes + "Password", assertion.ByPassword, "urn:oasis:names:tc:SAML:1.0:am:password"}
 
-// method returns what to call a sign-in by password, if that meets a request's demand.
-func method(demand *etree.Element) (string, error) {
+var windowsClasses = []string{assertion.ByWindows, classes + "Kerberos"}
+
+// method turns a request's demand into a wish, and returns what to call a sign-in that meets it.
+// Of the classes that the request lists, the first that Hansa knows counts.
+func method(demand *etree.Element, wish *login.Wish) (string, error) {
 	if demand == nil {
 		return "", nil
 	}
@@ -94,13 +101,28 @@ func method(demand *etree.Element) (string, error) {
 	for _, class := range demand.SelectElements("AuthnContextClassRef") {
 		name := strings.TrimSpace(xmldoc.Text(class))
 		switch strength := slices.Index(passwordClasses, name); {
-		case strength >= 0 && comparison != "better":
-			return name, nil
-		case strength == 0, strength == 1, comparison == "maximum":
+		case comparison == "maximum" && strength < 0, comparison == "better" && (strength == 0 || strength == 1):
 			return "", nil
+		case comparison == "better" && strength > 0:
+			wish.Factor = true
+			return claims.MultiFactor, nil
+		case comparison == "better":
+		case claims.IsMultiFactor(name):
+			wish.Factor = true
+			return name, nil
+		case strength == 0:
+			return name, nil
+		case strength > 0 && comparison == "minimum":
+			return "", nil
+		case strength > 0:
+			wish.Method = claims.Password
+			return name, nil
+		case slices.Contains(windowsClasses, name) && len(demand.ChildElements()) == 1:
+			wish.Method = claims.Windows
+			return name, nil
 		}
 	}
-	return "", identity.Refuse("the party asks for another kind of sign-in than by password")
+	return "", identity.Refuse("the party asks for a kind of sign-in that this server does not have")
 }
 
 func (s *Server) signInPage(w http.ResponseWriter, r *http.Request) {
@@ -124,9 +146,10 @@ func (s *Server) signOn(w http.ResponseWriter, r *http.Request, party trust.Part
 	var session login.Session
 	var err error
 	if request.Passive {
-		session, err = s.Login.Current(r, request.Since)
+		session, err = s.Login.Current(r, request.Wish)
 	} else {
-		prompt := login.Prompt{App: party.Name, Since: request.Since, Scripted: scripted, Action: func() string { return s.Login.Park(signInPath, request) }}
+		prompt := login.For(party, request.Wish)
+		prompt.Scripted, prompt.Action = scripted, func() string { return s.Login.Park(signInPath, request) }
 		if request.Binding == metadata.Artifact {
 			prompt.Onward = pages.Onward(request.Recipient)
 		}
@@ -140,7 +163,7 @@ func (s *Server) signOn(w http.ResponseWriter, r *http.Request, party trust.Part
 	}
 	switch {
 	case err == nil:
-	case errors.Is(err, login.ErrNoSession):
+	case errors.Is(err, login.ErrNoSession), request.Passive && errors.Is(err, pipeline.ErrNoFactor):
 		s.decline(w, r, party, request, saml.StatusNoPassive, nil)
 	case errors.Is(err, pipeline.ErrNameFormat):
 		s.decline(w, r, party, request, saml.StatusInvalidNameIDPolicy, err)
@@ -156,7 +179,7 @@ func (s *Server) signOn(w http.ResponseWriter, r *http.Request, party trust.Part
 func (s *Server) grant(w http.ResponseWriter, r *http.Request, party trust.Party, request signOn, session *login.Session) error {
 	ctx := r.Context()
 	asked := session.Request(Protocol, pipeline.SAML2, party)
-	asked.SAML, asked.SAML.InResponse = request.SAMLRequest, true
+	asked.SAML, asked.SAML.InResponse, asked.Factor = request.SAMLRequest, true, request.Wish.Factor
 	asked.Commit = func(tx *database.Tx, t pipeline.Tokens) error {
 		if request.Once.ID != "" {
 			if err := once.Use(ctx, tx, request.Once, s.Now().Add(useBy)); err != nil {

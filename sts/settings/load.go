@@ -2,8 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,10 +14,13 @@ import (
 
 	"hansa/internal/config"
 	"hansa/internal/database"
-	"hansa/internal/network"
 	"hansa/sts"
 	"hansa/sts/accounts"
+	"hansa/sts/directory"
+	"hansa/sts/login"
+	"hansa/sts/proxy"
 	"hansa/sts/rules"
+	"hansa/sts/secret"
 	"hansa/sts/stores"
 	"hansa/sts/trust"
 	"hansa/sts/xmldoc"
@@ -36,12 +37,16 @@ type Loaded struct {
 	Warnings []string
 	// Listed are the parties as they were written.
 	Listed []Party
+	// Providers are the names of all providers.
+	Providers []string
 }
 
 type loader struct {
 	*Loaded
 	dir  string // of the file at hand
 	read func(path string) ([]byte, error)
+
+	domains []string // of the providers so far
 }
 
 type source struct {
@@ -51,8 +56,8 @@ type source struct {
 
 // Load adds to base what main holds, and then the files in Folder.
 func Load(base sts.Config, main *File, yaml *config.File) (*Loaded, error) {
-	l := &loader{Loaded: &Loaded{Config: base}, read: os.ReadFile}
-	l.Config.Common.Stores = map[string]rules.Store{}
+	l := &loader{Loaded: &Loaded{Config: base, Providers: []string{accounts.Provider}}, read: os.ReadFile}
+	l.Config.Common.Stores, l.Config.Common.Acceptance, l.Config.Proxies = map[string]rules.Store{}, map[string]*rules.Set{}, proxy.Known{}
 	sources, err := l.sources(source{main, yaml})
 	if err != nil {
 		return nil, err
@@ -82,6 +87,8 @@ func Load(base sts.Config, main *File, yaml *config.File) (*Loaded, error) {
 		identified = true
 		return l.setIdentity(f.Identity)
 	})
+	each(func(f *File) int { return len(f.Providers) }, "providers[#]", func(f *File, i int) error { return l.addProvider(f.Providers[i]) })
+	each(func(f *File) int { return len(f.Proxies) }, "proxies[#]", func(f *File, i int) error { return l.addProxy(f.Proxies[i]) })
 	each(func(f *File) int { return len(f.Clients) }, "clients[#]", func(f *File, i int) error { return l.addClient(f.Clients[i]) })
 	each(func(f *File) int { return len(f.Parties) }, "parties[#]", func(f *File, i int) error { return l.addParty(f.Parties[i]) })
 	if err != nil {
@@ -98,7 +105,7 @@ func Load(base sts.Config, main *File, yaml *config.File) (*Loaded, error) {
 
 // checkGuards refuses a blank setting whose absence would let more people in.
 func checkGuards(yaml *config.File, at string) error {
-	for _, name := range []string{"allow", "authorization", "second_factor", "acceptance", "signer", "closed", "key", "secret_sha256"} {
+	for _, name := range []string{"allow", "authorization", "second_factor", "second_factor_for", "providers", "filter", "groups", "enrol", "acceptance", "signer", "closed", "key", "secret_sha256"} {
 		if yaml.Blank(at + "." + name) {
 			return config.Errorf(name, "is blank; give it a value, or leave it out")
 		}
@@ -195,8 +202,28 @@ func (l *loader) setIdentity(given *Identity) (err error) {
 		return err
 	}
 	common.Acceptance = map[string]*rules.Set{accounts.Provider: acceptance}
-	common.SecondFactor, err = l.ruleFile("second_factor", given.SecondFactor)
-	return err
+	if common.SecondFactor, err = l.demand(given.Demand); err != nil {
+		return err
+	}
+	return l.setPages(given)
+}
+
+func (l *loader) setPages(given *Identity) error {
+	options := &l.Config.Login
+	options.Brand.Title, options.Brand.Help, options.Enrol = given.Title, given.Help, login.Enrolment(given.Enrol)
+	if given.Enrol == "" && len(given.Intranet) > 0 {
+		options.Enrol = login.Intranet
+	}
+	if u, err := url.Parse(given.Help); given.Help != "" && (err != nil || !slices.Contains([]string{"https", "http", "mailto"}, u.Scheme)) {
+		return config.Errorf("help", "is an https: or mailto: address")
+	}
+	if given.Logo != "" {
+		file, err := l.file(given.Logo)
+		if err := cmp.Or(err, options.Brand.SetLogo(file)); err != nil {
+			return config.Within("logo", err)
+		}
+	}
+	return oneOf("enrol", given.Enrol, string(login.Anywhere), string(login.Intranet), string(login.Nowhere))
 }
 
 func (l *loader) addStore(given Store) (err error) {
@@ -205,43 +232,31 @@ func (l *loader) addStore(given Store) (err error) {
 		return config.Errorf("name", "each store needs a name of its own")
 	}
 	switch {
-	case given.URL == "":
-		return config.Errorf("url", "is missing")
-	case given.Type == "sql" && database.IsPostgres(given.URL):
-		l.Config.Common.Stores[name] = &stores.SQL{Source: given.URL}
+	case given.Type == "sql" && (len(given.URL) != 1 || given.Connection != Connection{}):
+		return config.Errorf("url", "is one database, and all that an sql store has")
+	case given.Type == "sql" && database.IsPostgres(given.URL[0]):
+		l.Config.Common.Stores[name] = &stores.SQL{Name: given.Name, Source: given.URL[0]}
 	case given.Type == "sql":
-		l.Config.Common.Stores[name] = &stores.SQL{Source: l.path(given.URL)}
-		l.Secrets = append(l.Secrets, l.path(given.URL))
-	case given.Type == "ldap":
-		l.Config.Common.Stores[name], err = l.directory(given)
+		l.Config.Common.Stores[name] = &stores.SQL{Name: given.Name, Source: l.path(given.URL[0])}
+		l.Secrets = append(l.Secrets, l.path(given.URL[0]))
+	case given.Type == ldapType:
+		var cfg directory.Config
+		cfg, err = l.connection(given.Name, given.URL, given.Connection)
+		l.Config.Common.Stores[name] = stores.LDAP{Directory: directory.New(cfg)}
 	default:
 		return config.Errorf("type", "is sql or ldap")
 	}
 	return err
 }
 
-func (l *loader) directory(given Store) (*stores.LDAP, error) {
-	u, err := url.Parse(given.URL)
-	if err != nil || u.Scheme != "ldaps" && (u.Scheme != "ldap" || !network.IsLoopback(u.Hostname())) {
-		return nil, config.Errorf("url", "must start with ldaps://, or on loopback with ldap://")
+func (l *loader) addProxy(given Proxy) error {
+	hash := strings.ToLower(given.SecretSHA256)
+	switch {
+	case !hashForm.MatchString(hash) || hash == secret.Hash(""):
+		return config.Errorf("secret_sha256", "must be the secret's SHA-256, as 64 hexadecimal digits")
+	case len(l.Config.Common.Intranet) == 0:
+		return errors.New("a proxy needs identity.intranet, to tell inside from outside")
 	}
-	store := &stores.LDAP{URL: given.URL, Base: given.Base, BindDN: given.BindDN, TLS: &tls.Config{MinVersion: tls.VersionTLS12}}
-	if given.BindDN != "" {
-		l.Secrets = append(l.Secrets, l.path(given.PasswordFile))
-		password, err := l.text(given.PasswordFile)
-		if store.Password = strings.TrimRight(password, "\r\n"); err != nil {
-			return nil, config.Within("password_file", err)
-		}
-	}
-	if given.CA != "" {
-		authorities, err := l.certificates("ca", given.CA)
-		if err != nil {
-			return nil, err
-		}
-		store.TLS.RootCAs = x509.NewCertPool()
-		for _, authority := range authorities {
-			store.TLS.RootCAs.AddCert(authority)
-		}
-	}
-	return store, nil
+	l.Config.Proxies[hash] = given.Name
+	return config.Within("name", config.CheckName(given.Name))
 }

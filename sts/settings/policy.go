@@ -22,18 +22,14 @@ import (
 const (
 	// Permit is the action that lets someone in.
 	Permit = `issue(Type = "` + claims.Permit + `", Value = "true");` + "\n"
-	// AddGroups makes a claim of the type "group" for each of the account's groups, by name or SID.
-	AddGroups = `@RuleName = "groups by name"` + "\n" + account + ` => add(store = "Active Directory", types = ("group"), query = ";tokenGroups;{0}", param = c.Value);` + "\n" +
+	// Require is the action that demands a second factor.
+	Require = `issue(Type = "` + claims.AuthMethod + `", Value = "` + claims.MultiFactor + `");` + "\n"
+	// AddGroups makes a claim of the type "group" for each of the person's groups, by name or SID.
+	AddGroups = `@RuleName = "groups by name"` + "\n" + subject + ` => add(store = "` + stores.PersonName + `", types = ("group"), query = "tokenGroups");` + "\n" +
 		`@RuleName = "groups by SID"` + "\n" + `c:[Type == "` + claims.GroupSID + `"] => add(Type = "group", Value = c.Value);` + "\n"
 
-	account = `c:[Type == "` + claims.AccountName + `", Issuer == "` + claims.LocalAuthority + `"]`
 	subject = `c:[Type == "` + claims.Subject + `"]`
 )
-
-// InDomain rewords those pieces for accounts that pose as a domain's.
-func InDomain(text string) string {
-	return strings.ReplaceAll(text, `Issuer == "`+claims.LocalAuthority, `Issuer == "`+claims.ADAuthority)
-}
 
 // usual are the attributes that need no claim type: their type in XML, their name in a JWT,
 // and the account's attribute that holds them.
@@ -56,7 +52,12 @@ func (l *loader) policy(given Policy, partyType string) (*trust.Policy, error) {
 	case given.Rules != "" && (given.NameID != "" || !given.Attributes.IsZero()):
 		return nil, config.Errorf("rules", "cannot stand beside name_id or attributes")
 	}
-	p := &trust.Policy{IgnoreCase: given.IgnoreCase}
+	p := &trust.Policy{IgnoreCase: given.IgnoreCase, Providers: given.Providers}
+	for _, name := range given.Providers {
+		if err := oneOf("providers", cmp.Or(name, "nothing"), l.Providers...); err != nil {
+			return nil, err
+		}
+	}
 	var errs [4]error
 	if p.Authorization, errs[0] = l.ruleFile("authorization", given.Authorization); given.Authorization == "" {
 		p.Authorization, errs[0] = l.shortRules("allow", allowRules(given.Allow), given.Allow...)
@@ -64,12 +65,37 @@ func (l *loader) policy(given Policy, partyType string) (*trust.Policy, error) {
 	if p.Issuance, errs[1] = l.ruleFile("rules", given.Rules); given.Rules == "" {
 		p.Issuance, errs[1] = l.attributeRules(given, partyType)
 	}
-	p.SecondFactor, errs[2] = l.ruleFile("second_factor", given.SecondFactor)
+	p.SecondFactor, errs[2] = l.demand(given.Demand)
 	if given.PairwiseIDs != "" {
 		p.Pairwise, errs[3] = l.pairwise(given.PairwiseIDs)
 		errs[3] = config.Within("pairwise_ids", errs[3])
 	}
 	return p, cmp.Or(errs[:]...)
+}
+
+// demand returns the rules that ask for a second factor.
+func (l *loader) demand(given Demand) (*rules.Set, error) {
+	const setting = "second_factor_for"
+	if given.SecondFactorFor == nil {
+		return l.ruleFile("second_factor", given.SecondFactor)
+	} else if given.SecondFactor != "" {
+		return nil, config.Errorf(setting, "cannot stand beside second_factor rules")
+	}
+	var groups, text string
+	for _, who := range given.SecondFactorFor {
+		condition, known := map[string]string{
+			"everyone":   "",
+			"outside":    `NOT EXISTS([Type == "` + claims.Inside + `", Value == "true"])`,
+			"new-device": `NOT EXISTS([Type == "` + claims.KnownDevice + `", Value == "true"])`,
+		}[who]
+		if group, ok := strings.CutPrefix(who, "group:"); ok && strings.TrimSpace(group) != "" { // in any case, so as to miss nobody
+			groups, condition = AddGroups, `EXISTS([Type == "group", Value =~ "^(?i)`+regexp.QuoteMeta(strings.TrimSpace(group))+`$"])`
+		} else if !known {
+			return nil, config.Errorf(setting, "%q is not one of everyone, outside, new-device, group:NAME", who)
+		}
+		text += fmt.Sprintf(`@RuleName = "%s" %s => %s`, who, condition, Require)
+	}
+	return l.shortRules(setting, groups+text, given.SecondFactorFor...)
 }
 
 // ruleFile returns nil for no name, and an empty set for an empty file.
@@ -89,7 +115,8 @@ func (l *loader) ruleFile(setting, name string) (*rules.Set, error) {
 		l.Warnings = append(l.Warnings, fmt.Sprintf("%s: %v", name, warning))
 	}
 	for _, store := range set.Stores() {
-		if l.Config.Common.Stores[strings.ToLower(store)] == nil && !strings.EqualFold(store, accounts.Directory) && !strings.EqualFold(store, stores.PairwiseName) {
+		if l.Config.Common.Stores[strings.ToLower(store)] == nil &&
+			!slices.ContainsFunc([]string{accounts.Directory, stores.PairwiseName, stores.PersonName}, func(own string) bool { return strings.EqualFold(store, own) }) {
 			return nil, config.Errorf(setting, "%s queries %q, which is not among attribute_stores", name, store)
 		}
 	}
@@ -100,9 +127,6 @@ func (l *loader) ruleFile(setting, name string) (*rules.Set, error) {
 func (l *loader) shortRules(setting, text string, words ...string) (*rules.Set, error) {
 	if i := slices.IndexFunc(words, func(word string) bool { return word == "" || strings.Contains(word, `"`) }); i >= 0 {
 		return nil, config.Errorf(setting, "%q is empty or has a quotation mark", words[i])
-	}
-	if l.Config.Domain != "" {
-		text = InDomain(text)
 	}
 	set, err := rules.Parse(text)
 	return set, config.Within(setting, err)
@@ -140,13 +164,13 @@ func (l *loader) attributeRules(given Policy, partyType string) (*rules.Set, err
 		return nil, err
 	}
 	if len(types) > 0 {
-		text += `@RuleName = "attributes" ` + account + ` => issue(` + query(types, sources)
+		text += `@RuleName = "attributes" ` + subject + ` => issue(` + query(types, sources)
 	}
 	return l.shortRules("attributes", text, types...)
 }
 
 func query(types, sources []string) string {
-	return fmt.Sprintf(`store = "Active Directory", types = ("%s"), query = ";%s;{0}", param = c.Value);`+"\n", strings.Join(types, `", "`), strings.Join(sources, ","))
+	return fmt.Sprintf(`store = "%s", types = ("%s"), query = "%s");`+"\n", stores.PersonName, strings.Join(types, `", "`), strings.Join(sources, ","))
 }
 
 func nameRules(name string) (string, error) {
@@ -159,7 +183,7 @@ func nameRules(name string) (string, error) {
 	case "pairwise":
 		text = subject + ` => add(store = "` + stores.PairwiseName + `", types = ("name_id"), query = "{0};{1}", param = "subject", param = c.Value);`
 	case "email", "upn", "username":
-		text = account + ` => add(` + query([]string{"name_id"}, []string{usual[name].source})
+		text = subject + ` => add(` + query([]string{"name_id"}, []string{usual[name].source})
 		format = map[bool]string{true: assertion.Email, false: assertion.Unspecified}[name == "email"]
 	default:
 		return "", oneOf("name_id", name, "subject", "pairwise", "email", "upn", "username")

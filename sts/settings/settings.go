@@ -11,19 +11,38 @@ const Folder = "trusts"
 
 // File is the token service's settings in one file. Paths start from that file's folder.
 type File struct {
-	Identity *Identity `yaml:"identity,omitempty"`
-	Parties  []Party   `yaml:"parties,omitempty"`
-	Clients  []Client  `yaml:"clients,omitempty"`
-	Stores   []Store   `yaml:"attribute_stores,omitempty"`
+	Identity  *Identity  `yaml:"identity,omitempty"`
+	Providers []Provider `yaml:"providers,omitempty"`
+	Proxies   []Proxy    `yaml:"proxies,omitempty"`
+	Parties   []Party    `yaml:"parties,omitempty"`
+	Clients   []Client   `yaml:"clients,omitempty"`
+	Stores    []Store    `yaml:"attribute_stores,omitempty"`
 }
 
 // Identity is what holds for every party. Only one file may have it.
 type Identity struct {
-	EntityID     string      `yaml:"entity_id,omitempty"`
-	Domain       string      `yaml:"domain,omitempty"`
-	Intranet     config.List `yaml:"intranet,omitempty"`
-	Acceptance   string      `yaml:"acceptance,omitempty"`
-	SecondFactor string      `yaml:"second_factor,omitempty"`
+	EntityID   string      `yaml:"entity_id,omitempty"`
+	Domain     string      `yaml:"domain,omitempty"`
+	Intranet   config.List `yaml:"intranet,omitempty"`
+	Acceptance string      `yaml:"acceptance,omitempty"`
+	Demand     `yaml:",inline"`
+	Enrol      string `yaml:"enrol,omitempty"`
+
+	Title string `yaml:"title,omitempty"`
+	Logo  string `yaml:"logo,omitempty"`
+	Help  string `yaml:"help,omitempty"`
+}
+
+// Demand says who needs a second factor, in a rule file or in short.
+type Demand struct {
+	SecondFactor    string      `yaml:"second_factor,omitempty"`
+	SecondFactorFor config.List `yaml:"second_factor_for,omitempty"`
+}
+
+// Proxy is a proxy in the DMZ.
+type Proxy struct {
+	Name         string `yaml:"name"`
+	SecretSHA256 string `yaml:"secret_sha256"`
 }
 
 // The types of party.
@@ -76,7 +95,8 @@ type XML struct {
 type Policy struct {
 	Allow         config.List `yaml:"allow,omitempty"`
 	Authorization string      `yaml:"authorization,omitempty"`
-	SecondFactor  string      `yaml:"second_factor,omitempty"`
+	Providers     config.List `yaml:"providers,omitempty"`
+	Demand        `yaml:",inline"`
 
 	NameID     string     `yaml:"name_id,omitempty"`
 	Attributes Attributes `yaml:"attributes,omitempty"`
@@ -110,13 +130,10 @@ type Client struct {
 
 // Store is an attribute store, which rules query by its name.
 type Store struct {
-	Name         string `yaml:"name"`
-	Type         string `yaml:"type"` // sql or ldap
-	URL          string `yaml:"url"`
-	Base         string `yaml:"base"`
-	BindDN       string `yaml:"bind_dn"`
-	PasswordFile string `yaml:"password_file"`
-	CA           string `yaml:"ca"`
+	Name       string      `yaml:"name"`
+	Type       string      `yaml:"type"` // sql or ldap
+	URL        config.List `yaml:"url"`
+	Connection `yaml:",inline"`
 }
 
 // An Endpoint is a SAML address. YAML may give just its URL.

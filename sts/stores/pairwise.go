@@ -40,7 +40,7 @@ func OpenPairwise(ctx context.Context, db *database.DB, box *seal.Box) (*Pairwis
 // Query implements rules.Store. The params are a kind, such as ppid, an account, and anything else that it should depend on.
 func (p *Pairwise) Query(ctx context.Context, _ string, params []string) ([][]string, error) {
 	party := trust.PartyOf(ctx)
-	if party == nil || len(params) < 2 || params[1] == "" {
+	if party == nil || party.Policy == nil || len(params) < 2 || params[1] == "" {
 		return nil, errors.New("a pairwise identifier needs a relying party and an account")
 	}
 	if known, ok := party.Policy.Pairwise[strings.ToLower(params[1])]; ok && params[0] == "ppid" {

@@ -1,6 +1,7 @@
 package stores
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,11 +12,12 @@ import (
 	"sync"
 
 	"hansa/internal/database"
+	"hansa/sts/identity"
 )
 
 // SQL is a PostgreSQL or SQLite database. It connects when it is first needed.
 type SQL struct {
-	Source string
+	Name, Source string
 
 	mu     sync.Mutex
 	db     *database.DB
@@ -45,15 +47,19 @@ func (s *SQL) Query(ctx context.Context, query string, params []string) ([][]str
 	ctx, cancel := context.WithTimeout(ctx, queryTime)
 	defer cancel()
 	db, err := s.open(ctx)
-	if err != nil {
-		return nil, err
+	var rows *sql.Rows
+	if err == nil {
+		rows, err = db.Query(ctx, "SELECT"+rest, args...)
 	}
-	rows, err := db.Query(ctx, "SELECT"+rest, args...)
-	if err != nil {
-		return nil, err
+	var columns [][]string
+	if err == nil {
+		defer rows.Close()
+		columns, err = collect(rows)
 	}
-	defer rows.Close()
-	return collect(rows)
+	if err != nil {
+		return nil, identity.Unavailable{Reason: "The attribute store " + s.Name + " did not answer", Cause: err}
+	}
+	return columns, nil
 }
 
 func collect(rows *sql.Rows) ([][]string, error) {
@@ -83,17 +89,29 @@ func collect(rows *sql.Rows) ([][]string, error) {
 
 func (s *SQL) open(ctx context.Context) (_ *database.DB, err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+	db, closed := s.db, s.closed
+	s.mu.Unlock()
+	if closed {
 		return nil, errors.New("the settings have just changed")
+	} else if db != nil {
+		return db, nil
 	}
-	if s.db == nil && !database.IsPostgres(s.Source) {
-		_, err = os.Stat(s.Source) // or an empty one would be made
+	if !database.IsPostgres(s.Source) {
+		if _, err := os.Stat(s.Source); err != nil { // or an empty one would be made
+			return nil, err
+		}
 	}
-	if s.db == nil && err == nil {
-		s.db, err = database.Open(ctx, s.Source)
+	// Without the lock, or callers would wait for a silent server one after another.
+	if db, err = database.Open(ctx, s.Source); err != nil {
+		return nil, err
 	}
-	return s.db, err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.db == nil && !s.closed {
+		s.db = db
+		return db, nil
+	}
+	return cmp.Or(s.db, db), db.Close()
 }
 
 // Close waits for running queries, and lets go of the connections.

@@ -11,7 +11,7 @@ import (
 
 // The bounds of one query.
 const (
-	queryTime = 10 * time.Second
+	queryTime = 5 * time.Second
 	maxValues = 10_000
 )
 

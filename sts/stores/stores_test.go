@@ -48,17 +48,17 @@ func TestSQLKeepsAValueAValue(t *testing.T) {
 
 func TestLDAPQueries(t *testing.T) {
 	for _, c := range [][3]string{
-		{";mail,sn;{0}", `CORP\a*`, `(sAMAccountName=a\2a) mail sn`},
-		{`uid={0};mail;CORP\anyone`, "a)(uid=*;x", `(uid=a\29\28uid=\2a;x) mail`},
-		{"(&(uid={0})(o=x));mail;sn", "{0}", "(&(uid={0})(o=x)) mail sn"},
+		{";mail,sn;{0}", `CORP\a*`, ` CORP\a* mail sn`},
+		{`uid={0};mail;CORP\anyone`, "a)(uid=*;x", `(uid=a\29\28uid=\2a;x) CORP\anyone mail`},
+		{"(&(uid={0})(o=x));mail;sn", "{0}", "(&(uid={0})(o=x))  mail sn"},
 	} {
-		filter, attributes, err := parseQuery(c[0], []string{c[1]})
-		if got := filter + " " + strings.Join(attributes, " "); err != nil || got != c[2] {
+		q, err := parseQuery(c[0], []string{c[1]})
+		if got := q.filter + " " + q.account + " " + strings.Join(q.attributes, " "); err != nil || got != c[2] {
 			t.Errorf("%s with %s: got %s, %v; want %s", c[0], c[1], got, err, c[2])
 		}
 	}
-	for _, query := range []string{"uid={0}", ";tokenGroups;{0}", "uid={1};mail"} {
-		if _, _, err := parseQuery(query, []string{"a"}); err == nil {
+	for _, query := range []string{"uid={0}", ";tokenGroups(x);{0}", "uid={1};mail"} {
+		if _, err := parseQuery(query, []string{"a"}); err == nil {
 			t.Errorf("%s is accepted", query)
 		}
 	}

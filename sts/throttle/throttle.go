@@ -3,6 +3,7 @@
 package throttle
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -27,6 +28,8 @@ var ErrTooMany = errors.New("too many attempts")
 type Limit struct {
 	Key string
 	Max int
+	// Quiet, if set, is how long the count lasts from its last attempt, as a directory's does.
+	Quiet time.Duration
 }
 
 // Source names the sender at addr for use in a key. For IPv6 that is the whole
@@ -53,14 +56,14 @@ func Open(ctx context.Context, db *database.DB, now func() time.Time) (*Throttle
 // ErrTooMany. Call it before the attempt, or parallel guesses would all pass.
 func (t *Throttle) Take(ctx context.Context, limits ...Limit) error {
 	now := t.now()
-	return t.db.Tx(ctx, func(tx *database.Tx) error {
+	return t.db.Together(ctx, func(tx *database.Tx) error {
 		for _, limit := range limits {
 			taken, err := database.Changed(ctx, tx, `
 				INSERT INTO sts_throttle AS t VALUES ($1, 1, $2) ON CONFLICT (hash) DO UPDATE SET
 					used       = CASE WHEN t.expires_at <= $3 THEN 1 ELSE t.used + 1 END,
-					expires_at = CASE WHEN t.expires_at <= $3 THEN $2 ELSE t.expires_at END
+					expires_at = CASE WHEN t.expires_at <= $3 OR $5 THEN $2 ELSE t.expires_at END
 				WHERE t.expires_at <= $3 OR t.used < $4`,
-				secret.Hash(limit.Key), now.Add(Window).UnixMilli(), now.UnixMilli(), limit.Max)
+				secret.Hash(limit.Key), now.Add(cmp.Or(limit.Quiet, Window)).UnixMilli(), now.UnixMilli(), limit.Max, limit.Quiet > 0)
 			if err != nil {
 				return err
 			}
@@ -72,11 +75,32 @@ func (t *Throttle) Take(ctx context.Context, limits ...Limit) error {
 	})
 }
 
-// Refund undoes Take, for an attempt that succeeded.
+// Peek returns ErrTooMany if a limit is used up. It counts nothing, and so writes nothing.
+func (t *Throttle) Peek(ctx context.Context, limit Limit) error {
+	var spent bool
+	err := t.db.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM sts_throttle WHERE hash = $1 AND expires_at > $2 AND used >= $3)`,
+		secret.Hash(limit.Key), t.now().UnixMilli(), limit.Max).Scan(&spent)
+	if spent {
+		return ErrTooMany
+	}
+	return err
+}
+
+// Refund undoes Take, for an attempt that does not count.
 func (t *Throttle) Refund(ctx context.Context, limits ...Limit) error {
-	return t.db.Tx(ctx, func(tx *database.Tx) error {
+	return t.undo(ctx, false, limits)
+}
+
+// Forgive is Refund for an attempt that succeeded, which also clears the limits that have Quiet.
+func (t *Throttle) Forgive(ctx context.Context, limits ...Limit) error {
+	return t.undo(ctx, true, limits)
+}
+
+func (t *Throttle) undo(ctx context.Context, succeeded bool, limits []Limit) error {
+	return t.db.Together(ctx, func(tx *database.Tx) error {
 		for _, limit := range limits {
-			_, err := tx.Exec(ctx, `UPDATE sts_throttle SET used = used - 1 WHERE hash = $1 AND used > 0`, secret.Hash(limit.Key))
+			_, err := tx.Exec(ctx, `UPDATE sts_throttle SET used = CASE WHEN $2 THEN 0 ELSE used - 1 END WHERE hash = $1 AND used > 0`,
+				secret.Hash(limit.Key), succeeded && limit.Quiet > 0)
 			if err != nil {
 				return err
 			}

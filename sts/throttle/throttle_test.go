@@ -36,7 +36,7 @@ func TestLimitsHoldUnderARace(t *testing.T) {
 				t.Fatalf("%d attempts passed, want %d", taken.Load(), want)
 			}
 		}
-		wide, narrow := Limit{"wide", 8}, Limit{"narrow", 5}
+		wide, narrow := Limit{Key: "wide", Max: 8}, Limit{Key: "narrow", Max: 5}
 		wantTaken(5, wide, narrow)
 		wantTaken(3, wide) // what narrow refused cost wide nothing
 		if err := throttle.Refund(t.Context(), wide, narrow); err != nil {

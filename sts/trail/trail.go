@@ -22,7 +22,7 @@ const refusalsKept = 200
 
 // An Origin is what is known of a request apart from what it asks.
 type Origin struct {
-	Address         netip.Addr
+	identity.Place
 	Path, UserAgent string
 }
 
@@ -79,9 +79,13 @@ func (t *Trail) Refused(ctx context.Context, e audit.Event, reason error) (refer
 	e = withAddress(ctx, e)
 	e.Refused, reference = true, newReference()
 	e.Detail["reason"], e.Detail["reference"] = fmt.Sprintf("%.300s", reason), reference
-	err := t.throttle.Take(ctx, throttle.Limit{Key: "refusals " + throttle.Source(Address(ctx)) + " " + e.Actor, Max: refusalsKept})
+	limit := throttle.Limit{Key: "refusals " + throttle.Source(Address(ctx)) + " " + e.Actor, Max: refusalsKept}
+	err := t.throttle.Peek(ctx, limit) // so that a flood does not queue for the writer
 	if err == nil {
-		err = audit.Write(ctx, t.db, e)
+		err = t.throttle.Take(ctx, limit)
+	}
+	if err == nil {
+		err = t.db.Together(ctx, func(tx *database.Tx) error { return audit.Write(ctx, tx, e) })
 	}
 	about := []any{"reference", reference, "action", e.Action, "actor", e.Actor, "target", e.Target, "detail", e.Detail}
 	switch {
@@ -128,17 +132,24 @@ func (t *Trail) Warn(ctx context.Context, message string, args ...any) {
 func newReference() string { return secret.Hash(secret.New())[:8] }
 
 // Failed logs a fault of the server's own. It returns the words for the
-// caller, which give a reference to the log line and nothing of the cause.
+// caller, which give a reference to the log line and nothing of a private cause.
 func (t *Trail) Failed(ctx context.Context, err error) string {
 	reference := newReference()
 	if ctx.Err() == nil {
 		t.log.ErrorContext(ctx, "the token service could not answer", "reference", reference, "error", err)
 	}
-	return "The server cannot do this at the moment. Try again shortly. Reference: " + reference
+	reason := "The server cannot do this at the moment"
+	if known, ok := errors.AsType[identity.Unavailable](err); ok {
+		reason = known.Reason
+	}
+	return reason + ". Try again shortly. Reference: " + reference
 }
 
 func withAddress(ctx context.Context, e audit.Event) audit.Event {
 	detail := map[string]string{"address": Address(ctx).String()}
+	if proxy := OriginOf(ctx).Proxy; proxy != "" {
+		detail["proxy"] = proxy
+	}
 	for name, value := range e.Detail {
 		if value != "" {
 			detail[name] = value

@@ -10,6 +10,7 @@ import (
 	"hansa/internal/audit"
 	"hansa/internal/database"
 	"hansa/internal/database/dbtest"
+	"hansa/sts/identity"
 	"hansa/sts/throttle"
 )
 
@@ -24,7 +25,7 @@ func TestOneSenderCannotFillTheTrailOrSilenceAnother(t *testing.T) {
 			t.Fatal(err)
 		}
 		refuse := func(from string) {
-			trail.Refused(WithOrigin(t.Context(), Origin{Address: netip.MustParseAddr(from)}), audit.Event{Action: "token.issue"}, errors.New("no"))
+			trail.Refused(WithOrigin(t.Context(), Origin{Place: identity.Place{Address: netip.MustParseAddr(from)}}), audit.Event{Action: "token.issue"}, errors.New("no"))
 		}
 		for range refusalsKept + 10 {
 			refuse("192.0.2.1")

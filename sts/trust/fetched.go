@@ -70,6 +70,15 @@ func (r *Registry) document(s *Source) (*document, error) {
 	return nil, fmt.Errorf("the metadata at %s has not been loaded", s.URL)
 }
 
+// Entities returns what a source describes now, by identifier. Do not change it.
+func (r *Registry) Entities(s *Source) (map[string]*metadata.Entity, error) {
+	d, err := r.document(s)
+	if err != nil {
+		return nil, err
+	}
+	return d.entities, nil
+}
+
 // XMLParty returns the open party that takes SAML tokens for an identifier, with its
 // metadata as it is now. A configured party hides a federation's entity.
 func (r *Registry) XMLParty(identifier string, now time.Time) (Party, error) {
@@ -127,14 +136,14 @@ func withEntity(party Party, e *metadata.Entity) (Party, error) {
 	return party, nil
 }
 
-// Watch keeps the parties' metadata up to date until ctx ends. After a failure the
+// Watch keeps all metadata up to date until ctx ends. After a failure the
 // last good copy stays, for as long as it says that it is valid.
 func (r *Registry) Watch(ctx context.Context, hc *http.Client, now func() time.Time, log *slog.Logger) {
 	for {
 		wanted := map[string]*Source{}
-		for _, party := range r.Parties() {
-			if party.XML != nil && party.XML.Source != nil && party.XML.Source.URL != "" {
-				wanted[party.XML.Source.key()] = party.XML.Source
+		for _, source := range r.set.Load().sources {
+			if source != nil && source.URL != "" {
+				wanted[source.key()] = source
 			}
 		}
 		for key := range r.fetched.Range {

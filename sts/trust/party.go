@@ -88,6 +88,8 @@ type Party struct {
 type Policy struct {
 	Authorization, SecondFactor, Issuance *rules.Set
 	IgnoreCase                            bool
+	// Providers, if set, are the only ones whose people get in.
+	Providers []string
 	// Pairwise holds the pairwise identifiers that the party already knows, by account in lower case.
 	Pairwise map[string]string
 }

@@ -31,6 +31,7 @@ type Set struct {
 	clients map[string]Client
 	// listed has each configured party once, and federations those that stand for many.
 	listed, federations []Party
+	sources             []*Source
 }
 
 // Invalid is what is wrong with one of the parties or clients given to NewSet.
@@ -48,8 +49,9 @@ func (e *Invalid) Error() string {
 func (e *Invalid) Unwrap() error { return e.Err }
 
 // NewSet checks a configuration, fills in its defaults and adds the built-in parties.
-func NewSet(parties []Party, clients []Client) (*Set, error) {
-	set := &Set{parties: map[string]Party{}, clients: map[string]Client{}}
+// Metadata is kept fresh for the parties, and for any more sources.
+func NewSet(parties []Party, clients []Client, more ...*Source) (*Set, error) {
+	set := &Set{parties: map[string]Party{}, clients: map[string]Client{}, sources: slices.Clone(more)}
 	admin := Party{Name: "the admin API", Identifier: AdminResource, Audience: AdminResource, Lifetime: 5 * time.Minute, Backdate: time.Minute}
 	userinfo := Party{Name: "userinfo", Identifier: UserinfoResource, Audience: UserinfoResource, Lifetime: time.Hour, Backdate: time.Minute}
 	for i, client := range clients {
@@ -92,7 +94,9 @@ func (s *Set) addClient(client Client) error {
 func (s *Set) addParty(party Party) error {
 	party.Lifetime, party.Backdate = cmp.Or(party.Lifetime, time.Hour), cmp.Or(party.Backdate, time.Minute)
 	party.Clients, party.Claims, party.Accounts = slices.Clone(party.Clients), maps.Clone(party.Claims), maps.Clone(party.Accounts)
-	s.listed = append(s.listed, party)
+	if s.listed = append(s.listed, party); party.XML != nil {
+		s.sources = append(s.sources, party.XML.Source)
+	}
 	if party.Identifier == "" && party.XML != nil && party.XML.Source != nil {
 		s.federations = append(s.federations, party)
 		return party.check(s.clients)

@@ -3,6 +3,7 @@ package wsfed
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,9 +12,9 @@ import (
 	"hansa/sts/assertion"
 	"hansa/sts/keys"
 	"hansa/sts/metadata"
-	"hansa/sts/pages"
 	"hansa/sts/saml"
 	"hansa/sts/secret"
+	"hansa/sts/trust"
 	"hansa/sts/wstrust"
 	"hansa/sts/xmldoc"
 )
@@ -27,7 +28,7 @@ type description struct {
 func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	text, err := s.metadata(r.Context())
 	if err != nil {
-		pages.Problem(w, http.StatusServiceUnavailable, s.Login.Trail.Failed(r.Context(), err))
+		s.Login.Problem(w, r, event(trust.Party{}), err)
 		return
 	}
 	w.Header().Set("Content-Type", "application/samlmetadata+xml")
@@ -40,9 +41,13 @@ func (s *Server) metadata(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	decrypters, err := s.Decrypters(ctx)
+	if err != nil {
+		return nil, err
+	}
 	active := wstrust.IsOpen(s.Trust.Parties())
 	ids := []string{strconv.FormatBool(active)}
-	for _, key := range published {
+	for _, key := range slices.Concat(published, decrypters) {
 		ids = append(ids, key.ID)
 	}
 	basis := strings.Join(ids, " ")
@@ -50,7 +55,7 @@ func (s *Server) metadata(ctx context.Context) ([]byte, error) {
 		return d.text, nil
 	}
 	id := "_" + secret.Hash(basis)[:32]
-	root := s.describe(id, published, active)
+	root := s.describe(id, published, decrypters, active)
 	if err := xmldoc.Canonicalize(root); err != nil {
 		return nil, err
 	}
@@ -67,7 +72,7 @@ func (s *Server) metadata(ctx context.Context) ([]byte, error) {
 }
 
 // describe has AD FS's four roles, in its order.
-func (s *Server) describe(id string, published []*keys.Key, active bool) *etree.Element {
+func (s *Server) describe(id string, published, decrypters []*keys.Key, active bool) *etree.Element {
 	root := xmldoc.New("EntityDescriptor", "xmlns", xmldoc.Metadata, "xmlns:ds", xmldoc.Signature, "xmlns:fed", xmldoc.Federation,
 		"xmlns:xsi", "http://www.w3.org/2001/XMLSchema-instance", "ID", id, "entityID", s.Pipeline.Entity)
 	role := func(tag, protocols string, attributes ...string) *etree.Element {
@@ -104,6 +109,13 @@ func (s *Server) describe(id string, published []*keys.Key, active bool) *etree.
 		xmldoc.Add(e, tag, "Binding", metadata.Post, "Location", passive)
 	}
 	sp := role("SPSSODescriptor", xmldoc.SAML2P, "WantAssertionsSigned", "true")
+	for _, key := range decrypters[:min(len(decrypters), 1)] {
+		descriptor := xmldoc.Add(sp, "KeyDescriptor", "use", "encryption")
+		xmldoc.AddCertificate(xmldoc.Add(descriptor, "ds:KeyInfo"), key)
+		for _, cipher := range []string{"aes256-gcm", "aes128-gcm"} {
+			xmldoc.Add(descriptor, "EncryptionMethod", "Algorithm", "http://www.w3.org/2009/xmlenc11#"+cipher)
+		}
+	}
 	xmldoc.Add(sp, "AssertionConsumerService", "Binding", metadata.Post, "Location", passive, "index", "0", "isDefault", "true")
 
 	idp := role("IDPSSODescriptor", xmldoc.SAML2P)

@@ -15,8 +15,10 @@ import (
 
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/sts/assertion"
 	"hansa/sts/claims"
 	"hansa/sts/identity"
+	"hansa/sts/keys"
 	"hansa/sts/login"
 	"hansa/sts/pages"
 	"hansa/sts/pipeline"
@@ -41,6 +43,9 @@ type Server struct {
 	Login    *login.Login
 	Now      func() time.Time
 
+	// Decrypters returns the keys for which other token services may encrypt.
+	Decrypters func(context.Context) ([]*keys.Key, error)
+
 	described atomic.Pointer[description]
 }
 
@@ -59,10 +64,18 @@ func (s *Server) Mount(mux *http.ServeMux) {
 
 // A signIn is a request that waits for its person.
 type signIn struct {
-	Realm   string    `json:"realm"`
-	Reply   string    `json:"reply,omitempty"`
-	Context string    `json:"context,omitempty"`
-	Since   time.Time `json:"since,omitzero"`
+	Realm   string     `json:"realm"`
+	Reply   string     `json:"reply,omitempty"`
+	Context string     `json:"context,omitempty"`
+	Wish    login.Wish `json:"wish,omitzero"`
+	Class   string     `json:"class,omitempty"` // of a second factor, as it was asked for
+}
+
+// methods are the values of wauth, other than for a second factor.
+var methods = map[string]string{
+	"": "", "urn:oasis:names:tc:SAML:1.0:am:unspecified": "",
+	"urn:oasis:names:tc:SAML:1.0:am:password": claims.Password, claims.Password: claims.Password,
+	assertion.ByWindows: claims.Windows, claims.Windows: claims.Windows,
 }
 
 func event(party trust.Party) audit.Event {
@@ -71,9 +84,13 @@ func event(party trust.Party) audit.Event {
 
 // ServeHTTP takes a request that has the parameter wa.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	request := signIn{Realm: r.Form.Get("wtrealm"), Reply: r.Form.Get("wreply"), Context: r.Form.Get("wctx")}
+	request := signIn{Realm: r.Form.Get("wtrealm"), Reply: r.Form.Get("wreply"), Context: r.Form.Get("wctx"), Wish: login.Hints(r.Form)}
+	var known bool
+	if request.Wish.Method, known = methods[r.Form.Get("wauth")]; claims.IsMultiFactor(r.Form.Get("wauth")) {
+		request.Wish.Factor, request.Class, known = true, r.Form.Get("wauth"), true
+	}
 	if minutes, err := strconv.ParseUint(r.Form.Get("wfresh"), 10, 20); err == nil {
-		request.Since = s.Now().Add(-time.Duration(minutes) * time.Minute)
+		request.Wish.Since = s.Now().Add(-time.Duration(minutes) * time.Minute)
 	}
 	var err error
 	switch action := r.Form.Get("wa"); {
@@ -85,8 +102,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, pages.WithQuery(r.URL.Path, "wa", action, "wreply", request.Reply), http.StatusSeeOther)
 	case action != "wsignin1.0":
 		s.Login.SignOut(w, r, login.Leaving{Then: s.afterSignOut(request.Reply)})
-	case !slices.Contains([]string{"", "urn:oasis:names:tc:SAML:1.0:am:password", "urn:oasis:names:tc:SAML:1.0:am:unspecified", claims.Password}, r.Form.Get("wauth")):
-		err = identity.Refuse("the party asks for another kind of sign-in than by password")
+	case !known:
+		err = identity.Refuse("the party asks for a kind of sign-in that this server does not have")
 	case r.Method == http.MethodPost:
 		http.Redirect(w, r, s.Login.Park(signInPath, request), http.StatusSeeOther)
 	default:
@@ -104,11 +121,14 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request, request signIn) 
 		s.Login.Problem(w, r, event(party), err)
 		return
 	}
-	session, ok := s.Login.Require(w, r, login.Prompt{App: party.Name, Since: request.Since, Action: func() string { return s.Login.Park(signInPath, request) }})
+	prompt := login.For(party, request.Wish)
+	prompt.Action = func() string { return s.Login.Park(signInPath, request) }
+	session, ok := s.Login.Require(w, r, prompt)
 	if !ok {
 		return
 	}
 	asked := session.Request(Protocol, pipeline.SAML1, party)
+	asked.Factor, asked.SAML.Method = request.Wish.Factor, request.Class
 	if asked.SAML.Audience = request.Realm; party.XML.PassiveSAML2 {
 		asked.Format, asked.SAML.Recipient = pipeline.SAML2, reply
 	}

@@ -18,19 +18,19 @@ const wsdl = "http://schemas.xmlsoap.org/wsdl/"
 func (s *Server) describe(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Content-Type", "text/xml; charset=utf-8")
-		_, _ = w.Write(xmldoc.Bytes(s.definitions()))
+		_, _ = w.Write(xmldoc.Bytes(s.definitions(r)))
 		return
 	}
 	header, _, _ := soap.V12.Read(r.Body) // whatever is asked, there is one answer
 	reply := xmldoc.New("Metadata", "xmlns", "http://schemas.xmlsoap.org/ws/2004/09/mex")
-	xmldoc.Add(reply, "MetadataSection", "Dialect", wsdl, "Identifier", service).AddChild(s.definitions())
+	xmldoc.Add(reply, "MetadataSection", "Dialect", wsdl, "Identifier", service).AddChild(s.definitions(r))
 	soap.V12.Write(w, http.StatusOK, reply,
 		addressed("http://schemas.xmlsoap.org/ws/2004/09/transfer/GetResponse", xmldoc.Value(header, xmldoc.Addressing, "MessageID"))...)
 }
 
 const service = "http://schemas.microsoft.com/ws/2008/06/identity/securitytokenservice"
 
-func (s *Server) definitions() *etree.Element {
+func (s *Server) definitions(r *http.Request) *etree.Element {
 	root := xmldoc.New("wsdl:definitions", "name", "SecurityTokenService", "targetNamespace", service,
 		"xmlns:wsdl", wsdl, "xmlns:tns", service, "xmlns:soap12", wsdl+"soap12/", "xmlns:wsp", policy, "xmlns:wsu", utility,
 		"xmlns:wsa10", xmldoc.Addressing, "xmlns:wsaw", "http://www.w3.org/2006/05/addressing/wsdl", "xmlns:xs", "http://www.w3.org/2001/XMLSchema",
@@ -39,12 +39,8 @@ func (s *Server) definitions() *etree.Element {
 	types := xmldoc.New("wsdl:types")
 	var messages, contracts, bindings []*etree.Element
 	for _, v := range []Version{V2005, V13} {
-		name := "UserNameWSTrustBinding_" + v.contract
-		root.AddChild(v.policy(name + "_policy"))
-
 		contract := xmldoc.New("wsdl:portType", "name", v.contract)
-		binding := xmldoc.New("wsdl:binding", "name", name, "type", "tns:"+v.contract)
-		xmldoc.Add(binding, "wsp:PolicyReference", "URI", "#"+name+"_policy")
+		binding := xmldoc.New("wsdl:binding", "type", "tns:"+v.contract)
 		xmldoc.Add(binding, "soap12:binding", "transport", "http://schemas.xmlsoap.org/soap/http")
 		abstract, bound := xmldoc.Add(contract, "wsdl:operation", "name", v.operation), xmldoc.Add(binding, "wsdl:operation", "name", v.operation)
 		xmldoc.Add(bound, "soap12:operation", "soapAction", v.namespace+"/RST/Issue", "style", "document")
@@ -58,11 +54,24 @@ func (s *Server) definitions() *etree.Element {
 			xmldoc.Add(abstract, "wsdl:"+way[0], "wsaw:Action", v.namespace+way[2], "message", "tns:"+v.contract+"_"+way[0])
 			xmldoc.Add(xmldoc.Add(bound, "wsdl:"+way[0]), "soap12:body", "use", "literal")
 		}
-		contracts, bindings = append(contracts, contract), append(bindings, binding)
+		contracts = append(contracts, contract)
+		for _, way := range []struct {
+			open       bool
+			name, path string
+		}{{s.takesPasswords(r), "UserNameWSTrustBinding_" + v.contract, v.Path}, {s.takesTickets(r), "CustomBinding_" + v.contract, v.windowsPath}} {
+			if !way.open {
+				continue
+			}
+			root.AddChild(v.policy(way.name+"_policy", way.path == v.windowsPath))
+			named := binding.Copy()
+			named.CreateAttr("name", way.name)
+			named.InsertChildAt(0, xmldoc.New("wsp:PolicyReference", "URI", "#"+way.name+"_policy"))
+			bindings = append(bindings, named)
 
-		port := xmldoc.Add(ports, "wsdl:port", "name", name, "binding", "tns:"+name)
-		xmldoc.Add(port, "soap12:address", "location", s.URL+v.Path)
-		nest(port, "wsa10:EndpointReference", "wsa10:Address").SetText(s.URL + v.Path)
+			port := xmldoc.Add(ports, "wsdl:port", "name", way.name, "binding", "tns:"+way.name)
+			xmldoc.Add(port, "soap12:address", "location", s.URL+way.path)
+			nest(port, "wsa10:EndpointReference", "wsa10:Address").SetText(s.URL + way.path)
+		}
 	}
 	for _, section := range [][]*etree.Element{{types}, messages, contracts, bindings, {ports}} {
 		for _, e := range section {
@@ -72,8 +81,8 @@ func (s *Server) definitions() *etree.Element {
 	return root
 }
 
-// policy says: a user name and password, over HTTPS.
-func (v Version) policy(id string) *etree.Element {
+// policy says: over HTTPS, a Kerberos ticket or else a user name and password.
+func (v Version) policy(id string, byTicket bool) *etree.Element {
 	root := xmldoc.New("wsp:Policy", "wsu:Id", id, "xmlns:sp", v.securityPolicy)
 	all := nest(root, "wsp:ExactlyOne", "wsp:All")
 	transport := nest(all, "sp:TransportBinding", "wsp:Policy")
@@ -86,8 +95,12 @@ func (v Version) policy(id string) *etree.Element {
 		supporting = "sp:SignedSupportingTokens"
 		https.CreateAttr("RequireClientCertificate", "false")
 	}
-	token := xmldoc.Add(nest(all, supporting, "wsp:Policy"), "sp:UsernameToken", "sp:IncludeToken", v.securityPolicy+"/IncludeToken/AlwaysToRecipient")
-	nest(token, "wsp:Policy", "sp:WssUsernameToken10")
+	if byTicket {
+		all.InsertChildAt(0, xmldoc.New("http:NegotiateAuthentication", "xmlns:http", "http://schemas.microsoft.com/ws/06/2004/policy/http"))
+	} else {
+		token := xmldoc.Add(nest(all, supporting, "wsp:Policy"), "sp:UsernameToken", "sp:IncludeToken", v.securityPolicy+"/IncludeToken/AlwaysToRecipient")
+		nest(token, "wsp:Policy", "sp:WssUsernameToken10")
+	}
 	nest(all, "sp:Wss11", "wsp:Policy")
 	nest(all, "sp:"+v.assertion, "wsp:Policy", "sp:MustSupportIssuedTokens")
 	nest(all, "wsaw:UsingAddressing")

@@ -12,10 +12,11 @@ import (
 	"hansa/sts/xmldoc"
 )
 
-// A request asks for a bearer token, by password.
+// A request asks for a bearer token.
 type request struct {
 	id, context    string // which the reply repeats
 	user, password string
+	hasPassword    bool
 	realm          string
 	format         pipeline.Format
 }
@@ -38,7 +39,8 @@ func (v Version) read(body io.Reader, now time.Time) (r request, err error) {
 	r = request{
 		id: xmldoc.Value(header, xmldoc.Addressing, "MessageID"), context: xmldoc.Attr(asked, "Context"),
 		user: xmldoc.Value(token, security, "Username"), password: xmldoc.Text(password),
-		realm: xmldoc.Value(target, xmldoc.Addressing, "Address"),
+		hasPassword: password != nil && !strings.HasSuffix(xmldoc.Attr(password, "Type"), "#PasswordDigest"),
+		realm:       xmldoc.Value(target, xmldoc.Addressing, "Address"),
 	}
 	var known bool
 	r.format, known = formats[xmldoc.Value(asked, v.namespace, "TokenType")]
@@ -46,8 +48,6 @@ func (v Version) read(body io.Reader, now time.Time) (r request, err error) {
 	switch {
 	case !xmldoc.Is(asked, v.namespace, "RequestSecurityToken") || xmldoc.Value(asked, v.namespace, "RequestType") != v.namespace+"/Issue":
 		return r, identity.Refuse("this address takes only an Issue request of %s", v.namespace)
-	case password == nil || strings.HasSuffix(xmldoc.Attr(password, "Type"), "#PasswordDigest"):
-		return r, identity.Refuse("the request needs one UsernameToken with its password as text")
 	case !known || keyType != "" && keyType != V13.bearer && keyType != V2005.bearer:
 		return r, identity.Refuse("only bearer tokens of SAML 1.1 and 2.0 are issued")
 	case asked.SelectElement("ActAs") != nil || asked.SelectElement("OnBehalfOf") != nil:

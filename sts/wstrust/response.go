@@ -16,7 +16,7 @@ const (
 
 // A Version is one of the two that clients speak.
 type Version struct {
-	Path                      string
+	Path, windowsPath         string
 	namespace, prefix         string
 	bearer                    string // the key type of a token with no proof key
 	replyAction               string
@@ -27,13 +27,15 @@ type Version struct {
 // The versions.
 var (
 	V13 = Version{
-		Path: "/adfs/services/trust/13/usernamemixed", namespace: "http://docs.oasis-open.org/ws-sx/ws-trust/200512", prefix: "trust",
+		Path: "/adfs/services/trust/13/usernamemixed", windowsPath: "/adfs/services/trust/13/windowstransport",
+		namespace: "http://docs.oasis-open.org/ws-sx/ws-trust/200512", prefix: "trust",
 		bearer: "http://docs.oasis-open.org/ws-sx/ws-trust/200512/Bearer", replyAction: "/RSTRC/IssueFinal",
 		contract: "IWSTrust13Async", operation: "Trust13IssueAsync",
 		securityPolicy: "http://docs.oasis-open.org/ws-sx/ws-securitypolicy/200702", assertion: "Trust13",
 	}
 	V2005 = Version{
-		Path: "/adfs/services/trust/2005/usernamemixed", namespace: "http://schemas.xmlsoap.org/ws/2005/02/trust", prefix: "t",
+		Path: "/adfs/services/trust/2005/usernamemixed", windowsPath: "/adfs/services/trust/2005/windowstransport",
+		namespace: "http://schemas.xmlsoap.org/ws/2005/02/trust", prefix: "t",
 		bearer: "http://schemas.xmlsoap.org/ws/2005/05/identity/NoProofKey", replyAction: "/RSTR/Issue",
 		contract: "IWSTrustFeb2005Async", operation: "TrustFeb2005IssueAsync",
 		securityPolicy: "http://schemas.xmlsoap.org/ws/2005/07/securitypolicy", assertion: "Trust10",

@@ -1,5 +1,5 @@
-// Package wstrust is the WS-Trust front end of the pipeline. It takes a password with no
-// page and no second factor, and so serves only the parties that ask for that.
+// Package wstrust is the WS-Trust front end of the pipeline. It has no page and no second factor. It
+// takes a password only for the parties that ask for that, and a Kerberos ticket only on the intranet.
 package wstrust
 
 import (
@@ -12,9 +12,11 @@ import (
 
 	"hansa/internal/audit"
 	"hansa/sts/identity"
+	"hansa/sts/kerberos"
 	"hansa/sts/login"
 	"hansa/sts/pipeline"
 	"hansa/sts/soap"
+	"hansa/sts/trail"
 	"hansa/sts/trust"
 	"hansa/sts/xmldoc"
 )
@@ -30,20 +32,35 @@ type Server struct {
 
 // Mount adds the routes.
 func (s *Server) Mount(mux *http.ServeMux) {
-	whenOpen := func(pattern string, handler http.HandlerFunc) {
+	when := func(open func(*http.Request) bool, pattern string, handler http.HandlerFunc) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if !IsOpen(s.Trust.Parties()) {
-				http.Error(w, "WS-Trust is off until a relying party sets `passwords: true`.", http.StatusNotFound)
+			if !open(r) {
+				http.Error(w, "WS-Trust takes a password once a relying party sets `passwords: true`, and Kerberos on the intranet once a provider has a keytab.", http.StatusNotFound)
 				return
 			}
 			handler(w, r)
 		})
 	}
 	for _, v := range []Version{V13, V2005} {
-		whenOpen("POST "+v.Path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, v) })
+		when(s.takesPasswords, "POST "+v.Path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, v, false) })
+		when(s.takesTickets, "POST "+v.windowsPath, func(w http.ResponseWriter, r *http.Request) {
+			if !kerberos.Offered(r) {
+				w.Header().Set("WWW-Authenticate", kerberos.Scheme)
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			s.serve(w, r, v, true)
+		})
 	}
-	whenOpen("GET "+MexPath, s.describe)
-	whenOpen("POST "+MexPath, s.describe)
+	for _, method := range []string{"GET ", "POST "} {
+		when(func(r *http.Request) bool { return s.takesPasswords(r) || s.takesTickets(r) }, method+MexPath, s.describe)
+	}
+}
+
+func (s *Server) takesPasswords(*http.Request) bool { return IsOpen(s.Trust.Parties()) }
+
+func (s *Server) takesTickets(r *http.Request) bool {
+	return len(s.Login.Options.Load().Realms) > 0 && trail.OriginOf(r.Context()).Inside
 }
 
 // IsOpen reports whether some party asks for WS-Trust.
@@ -51,20 +68,29 @@ func IsOpen(parties []trust.Party) bool {
 	return slices.ContainsFunc(parties, func(p trust.Party) bool { return p.Passwords && p.XML != nil })
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request, v Version) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, v Version, byTicket bool) {
 	asked, err := v.read(r.Body, s.Now())
 	var party trust.Party
 	if err == nil {
 		party, err = s.Trust.XMLParty(asked.realm, s.Now())
 	}
-	if err == nil && !party.Passwords {
+	switch {
+	case err != nil || byTicket:
+	case !asked.hasPassword:
+		err = identity.Refuse("the request needs one UsernameToken with its password as text")
+	case !party.Passwords:
 		err = identity.Refuse("%s does not take passwords without the sign-in page", party.Name)
 	}
 	if err != nil {
 		s.fault(r.Context(), w, asked, party, v.namespace, "InvalidRequest", err)
 		return
 	}
-	who, err := s.Login.Check(r.Context(), "token.issue", asked.user, asked.password)
+	var who identity.Principal
+	if byTicket {
+		who, err = s.Login.CheckTicket(r, "token.issue")
+	} else {
+		who, err = s.Login.Check(r.Context(), "token.issue", asked.user, asked.password)
+	}
 	if err != nil {
 		s.fault(r.Context(), w, asked, party, security, "FailedAuthentication", err)
 		return

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/beevik/etree"
+
+	"hansa/internal/xmltext"
 )
 
 // MaxDepth is how deep a document's elements may lie.
@@ -24,7 +26,16 @@ var (
 // Read parses a stranger's message, which must be one element of bounded depth.
 // Comments and processing instructions are dropped, so they cannot cut a value in two.
 func Read(message []byte) (*etree.Element, error) {
-	decoder, document := xml.NewDecoder(bytes.NewReader(message)), etree.NewDocument()
+	return read(xml.NewDecoder(bytes.NewReader(message)))
+}
+
+// ReadFile is Read for a message that may have a byte-order mark, or declare another encoding.
+func ReadFile(message []byte) (*etree.Element, error) {
+	return read(xmltext.NewDecoder(bytes.NewReader(message)))
+}
+
+func read(decoder *xml.Decoder) (*etree.Element, error) {
+	document := etree.NewDocument()
 	for open, depth := &document.Element, 0; ; {
 		token, err := decoder.RawToken()
 		switch t := token.(type) {

@@ -72,8 +72,7 @@ var ErrSHA1 = errors.New("it uses SHA-1, which needs `sha1_requests: true`")
 // Verify checks that the holder of one of some certificates signed an element, and
 // returns what the signature covers. Read nothing from the element itself.
 func Verify(e *etree.Element, certificates []*x509.Certificate, allowSHA1 bool) (*etree.Element, error) {
-	// The library would also take one that lies deeper.
-	if Child(e, Signature, "Signature") == nil || len(e.FindElements(".//Signature")) != 1 {
+	if Child(e, Signature, "Signature") == nil || len(e.SelectElements("Signature")) != 1 {
 		return nil, errors.New("it must have one signature, on the message itself")
 	}
 	for _, method := range e.FindElements("./Signature/SignedInfo//[@Algorithm]") {
@@ -81,13 +80,15 @@ func Verify(e *etree.Element, certificates []*x509.Certificate, allowSHA1 bool) 
 			return nil, ErrSHA1
 		}
 	}
-	namespaces, err := etreeutils.NSBuildParentContext(e)
+	namespaces, err := namespacesAround(e)
 	if err == nil {
 		e, err = etreeutils.NSDetatch(namespaces, e)
 	}
 	if err != nil {
 		return nil, err
 	}
+	// The library takes the first signature, however deep, and looks at only a thousand elements.
+	e.InsertChildAt(0, e.SelectElement("Signature"))
 	// Only the given certificates count, so the message's own word on its key is dropped.
 	if keyInfo := e.FindElement("./Signature/KeyInfo"); keyInfo != nil {
 		keyInfo.Parent().RemoveChild(keyInfo)
@@ -97,9 +98,25 @@ func Verify(e *etree.Element, certificates []*x509.Certificate, allowSHA1 bool) 
 		holder := *certificate // in metadata a certificate only carries a key, and does not expire
 		holder.NotBefore, holder.NotAfter = time.Time{}, time.Now().Add(time.Hour)
 		var signed *etree.Element
-		if signed, err = dsig.NewDefaultValidationContext(&dsig.MemoryX509CertificateStore{Roots: []*x509.Certificate{&holder}}).Validate(e); err == nil {
+		validation := dsig.NewDefaultValidationContext(&dsig.MemoryX509CertificateStore{Roots: []*x509.Certificate{&holder}})
+		if e.NamespaceURI() == SAML1 {
+			validation.IdAttribute = "AssertionID"
+		}
+		if signed, err = validation.Validate(e); err == nil {
 			return signed, nil
 		}
 	}
 	return nil, err
+}
+
+// namespacesAround has no bound on elements, unlike the library's own, which a person's groups would pass.
+func namespacesAround(e *etree.Element) (etreeutils.NSContext, error) {
+	if e.Parent() == nil {
+		return etreeutils.EmptyNSContext, nil
+	}
+	outer, err := namespacesAround(e.Parent())
+	if err != nil {
+		return outer, err
+	}
+	return outer.SubContext(e.Parent())
 }

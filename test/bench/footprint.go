@@ -108,12 +108,13 @@ func addSessions(ctx context.Context, source string) error {
 	if err != nil {
 		return err
 	}
-	who, err := people.Principal(ctx, idp.User)
+	account, err := people.Find(ctx, idp.User)
+	who := account.Principal
 	who.AuthTime = time.Now()
 	principal, _ := json.Marshal(who)
 	return db.Tx(ctx, func(tx *database.Tx) error {
 		for i := 0; i < liveSessions && err == nil; i++ {
-			_, err = tx.Exec(ctx, `INSERT INTO sts_sessions VALUES ($1, $2, $3, '', $4)`,
+			_, err = tx.Exec(ctx, `INSERT INTO sts_sessions VALUES ($1, $2, $3, '', $4, $1, '', '')`,
 				fmt.Sprint(i), secret.Hash(fmt.Sprint(i)), string(principal), time.Now().Add(time.Hour).UnixMilli())
 		}
 		return err

@@ -51,11 +51,8 @@ func (s *Settings) addSAMLParties() error {
 }
 
 func lendToBroker(party *sts.Party) error {
-	switch {
-	case party.XML == nil:
+	if party.XML == nil {
 		return fmt.Errorf("its audience is that of %s, which does not take SAML", party.Name)
-	case party.Policy != nil && party.Policy.SecondFactor.Len() > 0:
-		return fmt.Errorf("%s has second-factor rules of its own, which the broker's requests would pass by", party.Name)
 	}
 	party.Clients = append(slices.Clip(party.Clients), signin.BrokerClient)
 	return nil
@@ -82,9 +79,7 @@ func (s *Settings) samlParty(site *federation.Site) (party sts.Party, err error)
 	if site.Cloud == federation.OpenStack {
 		party.XML.Replies = []metadata.Endpoint{{URL: openstack.Cloud{Config: *site.OpenStack}.ReplyURL(), Binding: metadata.Post}}
 	}
-	if s.Tokens.Config.Domain != "" {
-		authorization, issuance = settings.InDomain(authorization), settings.InDomain(issuance)
-	}
+	party.Policy.Providers = s.Tokens.Providers // guests too, since the agreements decide
 	if party.Policy.Authorization, err = rules.Parse(authorization); err == nil {
 		party.Policy.Issuance, err = rules.Parse(issuance)
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"hansa/federation/broker"
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/sts"
 	"hansa/sts/accounts"
 )
 
@@ -34,18 +34,21 @@ func (s *Server) pruneTrails(ctx context.Context) {
 // WithAuditor gives use both trails, whether or not the server is running.
 func (s *Settings) WithAuditor(ctx context.Context, brokerDB *database.DB, use func(broker.Auditor) error) error {
 	return s.WithDatabase(ctx, s.Database.STS, func(db *database.DB) error {
-		store, err := accounts.Open(ctx, db)
-		if err = cmp.Or(err, audit.Migrate(ctx, db)); err != nil {
+		if err := audit.Migrate(ctx, db); err != nil {
 			return err
 		}
 		return use(broker.Auditor{DB: brokerDB, Config: &s.Config,
 			Tokens: func(ctx context.Context, q audit.Query) (audit.Page, error) { return audit.Search(ctx, db, q) },
-			Subject: func(ctx context.Context, name string) (string, error) {
-				who, err := store.Principal(ctx, name)
+			Subject: func(ctx context.Context, name string) (subject string, err error) {
+				err = s.WithTokenService(ctx, func(service *sts.Server) error {
+					who, err := service.Principal(ctx, name)
+					subject = who.ID()
+					return err
+				})
 				if errors.Is(err, accounts.ErrNotFound) {
 					return "", nil
 				}
-				return who.ID(), err
+				return subject, err
 			},
 		})
 	})

@@ -21,8 +21,10 @@ CREATE TABLE sts_sign_ins (
     id         TEXT PRIMARY KEY,
     details    TEXT NOT NULL,
     expires_at BIGINT NOT NULL,
-    session    TEXT NOT NULL    -- the browser's whose sign-out ends it, or empty
+    session    TEXT NOT NULL,   -- the browser's whose sign-out ends it, or empty
+    person     TEXT NOT NULL
 );
+CREATE INDEX sts_sign_ins_person ON sts_sign_ins (person);
 CREATE INDEX sts_sign_ins_session ON sts_sign_ins (session);
 CREATE INDEX sts_sign_ins_expiry ON sts_sign_ins (expires_at);
 

@@ -28,16 +28,18 @@ type Browser struct {
 	Ctx context.Context // for chromedp itself
 }
 
-// Start starts a browser, which ends with the test.
-func Start(t *testing.T) *Browser {
+// Start starts a browser, which ends with the test. A detour such as "localhost:443 127.0.0.1:8443"
+// sends it elsewhere for a host and port, as a split DNS would.
+func Start(t *testing.T, detours ...string) *Browser {
 	t.Helper()
 	b := &Browser{t: t}
+	rules := "MAP " + strings.Join(append(detours, "localhost 127.0.0.1", "*.localhost 127.0.0.1", "* ~NOTFOUND"), ", MAP ") + ", EXCLUDE 127.0.0.1"
 	path, err := exec.LookPath("chromium")
 	b.check(err)
 	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(900, 760), chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromedp.Flag("host-resolver-rules", rules))...)
 	t.Cleanup(cancel)
 	b.Ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)

@@ -1,0 +1,104 @@
+package factors
+
+import (
+	"context"
+	"crypto/rand"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/pquerna/otp/hotp"
+
+	"hansa/internal/database"
+	"hansa/sts/secret"
+)
+
+const (
+	stepSeconds   = 30
+	appDigits     = 6
+	recoveryCodes = 10
+)
+
+// AppURI returns what an authenticator app scans.
+func AppURI(issuer, account, key string) string {
+	escape := func(text string) string {
+		return strings.ReplaceAll(url.QueryEscape(strings.ReplaceAll(text, ":", " ")), "+", "%20")
+	}
+	return "otpauth://totp/" + escape(issuer) + ":" + escape(account) + "?secret=" + key + "&issuer=" + escape(issuer)
+}
+
+// step returns the time step, now or next to now, whose code this is, or 0 (RFC 6238).
+func (s *Store) step(key, code string) int64 {
+	now := s.Now().Unix() / stepSeconds
+	for _, step := range []int64{now, now - 1, now + 1} {
+		if hotp.Validate(code, uint64(step), key) {
+			return step
+		}
+	}
+	return 0
+}
+
+// tidy accepts a code in any case, with any spaces or dashes.
+func tidy(code string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToUpper(r)
+	}, code)
+}
+
+// AddApp adds an app that has shown, by a code, that it has the key.
+func (s *Store) AddApp(ctx context.Context, held Held, key, code string) error {
+	step := s.step(key, tidy(code))
+	if step == 0 {
+		return ErrWrong
+	}
+	return s.add(ctx, held, Factor{ID: secret.Hash(key), Kind: App, Label: "Authenticator app", counter: step}, []byte(key))
+}
+
+// CheckCode takes an app's code or a recovery code.
+func (s *Store) CheckCode(ctx context.Context, held Held, code string) error {
+	code = tidy(code)
+	return s.attempt(ctx, held.Person, func() error {
+		if len(code) != appDigits {
+			return s.use(ctx, held.Person, Recovery, `DELETE FROM sts_factors WHERE person = $1 AND id = $2 AND (expires_at = 0 OR expires_at > $3)`,
+				recovery(held.Person, code).ID, s.Now().UnixMilli())
+		}
+		for _, app := range held.Of(App) {
+			key, err := s.Box.Open(label(held.Person), app.sealed)
+			if err != nil {
+				return err
+			}
+			if step := s.step(string(key), code); step != 0 {
+				return s.use(ctx, held.Person, App, `UPDATE sts_factors SET counter = $3 WHERE person = $1 AND id = $2 AND counter < $3`, app.ID, step)
+			}
+		}
+		return ErrWrong
+	})
+}
+
+// newRecoveryCode has 80 bits, and so needs no slow hash.
+func newRecoveryCode() string {
+	text := strings.ToLower(rand.Text())
+	return strings.Join([]string{text[:4], text[4:8], text[8:12], text[12:16]}, "-")
+}
+
+func recovery(person, code string) Factor {
+	// Base32 has neither digit, so whoever types one has misread a letter.
+	code = strings.NewReplacer("0", "O", "1", "L").Replace(tidy(code))
+	return Factor{ID: secret.Hash(person + " " + code), Kind: Recovery}
+}
+
+// NewRecoveryCodes replaces a person's recovery codes.
+func (s *Store) NewRecoveryCodes(ctx context.Context, person string) ([]string, error) {
+	codes := make([]string, recoveryCodes)
+	return codes, s.Trail.Done(ctx, event("factor.add", person, Recovery), func(tx *database.Tx) error {
+		_, err := tx.Exec(ctx, `DELETE FROM sts_factors WHERE person = $1 AND kind = $2`, person, Recovery)
+		for i := 0; i < len(codes) && err == nil; i++ {
+			codes[i] = newRecoveryCode()
+			err = s.insert(ctx, tx, person, recovery(person, codes[i]), nil, 0)
+		}
+		return err
+	})
+}

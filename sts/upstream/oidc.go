@@ -1,0 +1,319 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"hansa/internal/network"
+	"hansa/sts/claims"
+	"hansa/sts/identity"
+	"hansa/sts/xmldoc"
+)
+
+const (
+	requestTime    = 5 * time.Second
+	discoveryFresh = time.Hour
+	maxAnswer      = 1 << 20
+)
+
+// DiscoveryPath follows a provider's issuer.
+const DiscoveryPath = "/.well-known/openid-configuration"
+
+type discovery struct {
+	Issuer    string   `json:"issuer"`
+	Authorize string   `json:"authorization_endpoint"`
+	Token     string   `json:"token_endpoint"`
+	Keys      string   `json:"jwks_uri"`
+	Userinfo  string   `json:"userinfo_endpoint"`
+	Scopes    []string `json:"scopes_supported"`
+	Methods   []string `json:"token_endpoint_auth_methods_supported"`
+
+	keys     *oidc.RemoteKeySet
+	verifier *oidc.IDTokenVerifier
+	client   *oauth2.Config
+	read     time.Time
+}
+
+// withClient has the libraries use the server's own, and give up soon.
+func (s *Server) withClient(ctx context.Context) context.Context {
+	hc := *s.HTTP
+	hc.Timeout = requestTime
+	return oidc.ClientContext(ctx, &hc)
+}
+
+func (s *Server) get(ctx context.Context, address, bearer string) (status int, contentType string, body []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return 0, "", nil, err
+	}
+	if req.Header.Set("Accept", "application/json"); bearer != "" {
+		req.Header.Set("Authorization", "Bearer "+bearer)
+	}
+	resp, err := s.HTTP.Do(req)
+	if err != nil {
+		return 0, "", nil, err
+	}
+	defer resp.Body.Close()
+	contentType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	if body, err = io.ReadAll(io.LimitReader(resp.Body, maxAnswer)); resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s", address, resp.Status)
+	}
+	return resp.StatusCode, contentType, body, err
+}
+
+// discover keeps the last good document through an outage.
+func (s *Server) discover(ctx context.Context, p *Provider) (*discovery, error) {
+	old := p.discovered.Load()
+	if old != nil && s.Now().Sub(old.read) < discoveryFresh {
+		return old, nil
+	}
+	d := &discovery{read: s.Now()}
+	_, _, body, err := s.get(ctx, p.URL+DiscoveryPath, "")
+	if err == nil {
+		err = cmp.Or(json.Unmarshal(body, d), network.CheckURL(d.Authorize), network.CheckURL(d.Token), network.CheckURL(d.Keys), network.CheckURL(cmp.Or(d.Userinfo, d.Keys)))
+	}
+	if err == nil && strings.TrimSuffix(d.Issuer, "/") != p.URL {
+		err = fmt.Errorf("its issuer is %q; set url to that", d.Issuer)
+	}
+	if err != nil && old != nil {
+		*d = *old
+		d.read = s.Now().Add(time.Minute - discoveryFresh)
+		p.discovered.Store(d)
+		return d, nil
+	} else if err != nil {
+		return nil, p.unavailable(err)
+	}
+	d.keys = oidc.NewRemoteKeySet(s.withClient(context.Background()), d.Keys)
+	d.verifier = oidc.NewVerifier(d.Issuer, d.keys, &oidc.Config{ClientID: p.ClientID, SkipExpiryCheck: true, // within does that, with the provider's skew
+		SupportedSigningAlgs: []string{oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA}})
+	d.client = &oauth2.Config{ClientID: p.ClientID, ClientSecret: p.Secret, RedirectURL: s.URL + oidcPath + p.Name, Scopes: p.Scopes,
+		Endpoint: oauth2.Endpoint{AuthURL: d.Authorize, TokenURL: d.Token, AuthStyle: oauth2.AuthStyleInParams}}
+	if p.Secret != "" && (len(d.Methods) == 0 || slices.Contains(d.Methods, "client_secret_basic")) {
+		d.client.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
+	}
+	if p.Scopes == nil {
+		for scope, wanted := range map[string]bool{"profile": true, "email": true, "groups": len(p.Groups) > 0 || p.Acceptance != nil, "offline_access": !p.NoRecheck} {
+			if wanted && (slices.Contains(d.Scopes, scope) || d.Scopes == nil && (scope == "profile" || scope == "email")) {
+				d.client.Scopes = append(d.client.Scopes, scope)
+			}
+		}
+	}
+	d.client.Scopes = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(d.client.Scopes), oidc.ScopeOpenID))))
+	p.discovered.Store(d)
+	return d, nil
+}
+
+func (s *Server) sendOIDC(w http.ResponseWriter, r *http.Request, p *Provider, t *trip, state string) error {
+	d, err := s.discover(r.Context(), p)
+	if err != nil {
+		return err
+	}
+	var options []oauth2.AuthCodeOption
+	set := func(name, value string) {
+		if value != "" {
+			options = append(options, oauth2.SetAuthURLParam(name, value))
+		}
+	}
+	for name, value := range p.Parameters {
+		set(name, value)
+	}
+	set("login_hint", t.User)
+	set("acr_values", p.wanted(t))
+	if age := s.Now().Sub(t.Since); !t.Since.IsZero() {
+		set("max_age", strconv.Itoa(int(max(age, 0).Seconds())))
+		if age < p.Skew {
+			set("prompt", "login")
+		}
+	}
+	http.Redirect(w, r, d.client.AuthCodeURL(state, append(options, oidc.Nonce(t.Nonce), oauth2.S256ChallengeOption(t.Verifier))...), http.StatusSeeOther)
+	return nil
+}
+
+func (s *Server) receiveOIDC(r *http.Request, p *Provider, t *trip) (*statement, error) {
+	ctx := s.withClient(r.Context())
+	d, err := s.discover(ctx, p)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.FormValue("error") != "":
+		return nil, identity.Refuse("%s answered %.40q %.150q", p.Title, r.FormValue("error"), r.FormValue("error_description"))
+	case cmp.Or(r.FormValue("iss"), d.Issuer) != d.Issuer:
+		return nil, identity.Refuse("the answer is not from %s, to which the request went", p.Title)
+	}
+	options := []oauth2.AuthCodeOption{oauth2.VerifierOption(t.Verifier)}
+	if resource := p.Parameters["resource"]; resource != "" {
+		options = append(options, oauth2.SetAuthURLParam("resource", resource))
+	}
+	token, err := d.client.Exchange(ctx, r.FormValue("code"), options...)
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode != "" && refused.Response.StatusCode < http.StatusInternalServerError {
+		return nil, identity.Refuse("%s answered %.40q %.150q", p.Title, refused.ErrorCode, refused.ErrorDescription)
+	} else if err != nil {
+		return nil, p.unavailable(err)
+	}
+	said, err := s.readIDToken(ctx, p, d, token, t.Nonce)
+	if err != nil {
+		return nil, err
+	}
+	return said, s.addUserinfo(ctx, p, d, token, said)
+}
+
+// readIDToken checks the nonce unless that is empty, as it is in a refresh.
+func (s *Server) readIDToken(ctx context.Context, p *Provider, d *discovery, token *oauth2.Token, nonce string) (*statement, error) {
+	raw, _ := token.Extra("id_token").(string)
+	id, err := d.verifier.Verify(ctx, raw)
+	var body json.RawMessage
+	if err == nil {
+		err = id.Claims(&body)
+	}
+	said := &statement{Issuer: d.Issuer, Title: p.Title, Values: map[string][]string{}, Refresh: token.RefreshToken}
+	if err == nil {
+		said.Subject, err = id.Subject, said.addJSON(body)
+	}
+	switch {
+	case err != nil:
+		return nil, identity.Refuse("the ID token of %s is not valid: %s", p.Title, err)
+	case nonce != "" && id.Nonce != nonce, cmp.Or(said.first("azp"), p.ClientID) != p.ClientID && len(id.Audience) > 1, id.Expiry.IsZero():
+		return nil, identity.Refuse("the ID token of %s is not for this request", p.Title)
+	}
+	said.SignedIn, said.Methods = parseTime(said.first("auth_time")), slices.Concat(said.Values["amr"], said.Values["acr"])
+	said.Values[claims.NameID] = []string{id.Subject}
+	return said, p.within(parseTime(cmp.Or(said.first("nbf"), said.first("iat"))), id.Expiry, s.Now())
+}
+
+func parseTime(text string) time.Time {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		return time.Unix(int64(seconds), 0)
+	}
+	t, _ := xmldoc.ParseTime(text)
+	return t
+}
+
+// addUserinfo does without if the provider will not answer this token, as AD FS does not when
+// a resource was named. An outage is another matter, since the claims might be there.
+func (s *Server) addUserinfo(ctx context.Context, p *Provider, d *discovery, token *oauth2.Token, said *statement) error {
+	if d.Userinfo == "" || p.NoUserinfo {
+		return nil
+	}
+	status, contentType, body, err := s.get(ctx, d.Userinfo, token.AccessToken)
+	if !said.Userinfo && slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed}, status) {
+		return nil
+	}
+	if err == nil && contentType == "application/jwt" {
+		body, err = d.keys.VerifySignature(ctx, strings.TrimSpace(string(body)))
+	}
+	more := &statement{Values: map[string][]string{}}
+	if err == nil {
+		err = more.addJSON(body)
+	}
+	if err != nil {
+		return p.unavailable(err)
+	} else if more.first("sub") != said.first(claims.NameID) {
+		return identity.Refuse("the userinfo of %s is about someone else", p.Title)
+	}
+	for name, values := range more.Values {
+		if _, signed := said.Values[name]; !signed {
+			said.Values[name] = values
+		}
+	}
+	said.Userinfo = true
+	said.dropUnverified()
+	return nil
+}
+
+func (said *statement) dropUnverified() {
+	if strings.EqualFold(said.first("email_verified"), "false") {
+		delete(said.Values, "email")
+	}
+}
+
+// addJSON takes one value or a list, of any plain type. A member of an object is named OBJECT.MEMBER.
+func (said *statement) addJSON(body []byte) error {
+	decoder := json.NewDecoder(strings.NewReader(string(body)))
+	decoder.UseNumber()
+	var object map[string]any
+	if err := decoder.Decode(&object); err != nil {
+		return err
+	}
+	const maxDepth = 4
+	var add func(name string, value any, depth int)
+	add = func(name string, value any, depth int) {
+		switch value := value.(type) {
+		case nil:
+		case []any:
+			for _, member := range value {
+				add(name, member, depth)
+			}
+		case map[string]any:
+			for key, member := range value {
+				if depth < maxDepth && len(name) < maxSubject {
+					add(name+"."+key, member, depth+1)
+				}
+			}
+		default:
+			if text := strings.TrimSpace(fmt.Sprint(value)); text != "" {
+				said.Values[name] = append(said.Values[name], text)
+			}
+		}
+	}
+	for name, value := range object {
+		add(name, value, 0)
+	}
+	if said.get("_claim_names.groups") != nil || said.first("hasgroups") == "true" {
+		said.Values[groupsLink] = []string{"elsewhere"}
+	}
+	said.dropUnverified()
+	return nil
+}
+
+// errWithdrawn is a provider's definite no to a refresh token.
+var errWithdrawn = errors.New("the refresh token was refused")
+
+// refresh asks a provider what it says of a person now. It notes a new refresh token in said at once.
+func (s *Server) refresh(ctx context.Context, p *Provider, said *statement) (*statement, error) {
+	ctx = s.withClient(ctx)
+	if _, err := s.domains(p, said.Issuer); err != nil { // the token must go only to where it came from
+		return nil, err
+	}
+	d, err := s.discover(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	token, err := d.client.TokenSource(ctx, &oauth2.Token{RefreshToken: said.Refresh}).Token()
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.Response.StatusCode < http.StatusInternalServerError &&
+		slices.Contains([]string{"invalid_grant", "access_denied", "interaction_required"}, refused.ErrorCode) {
+		return nil, errWithdrawn
+	} else if err != nil {
+		return nil, p.unavailable(err)
+	}
+	said.Refresh = token.RefreshToken
+	if token.Extra("id_token") == nil { // the account stands, and its claims are as old as they were
+		return said, nil
+	}
+	fresh, err := s.readIDToken(ctx, p, d, token, "")
+	if err == nil {
+		fresh.Userinfo = said.Userinfo
+		err = s.addUserinfo(ctx, p, d, token, fresh)
+	}
+	if err == nil {
+		err = s.complete(ctx, p, fresh)
+	}
+	if err == nil && fresh.subject() != said.subject() {
+		err = errors.New("its answer is about someone else")
+	}
+	return fresh, p.unavailable(err) // a faulty answer is no revocation
+}
