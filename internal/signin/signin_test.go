@@ -81,7 +81,7 @@ func TestBrowser(t *testing.T) {
 	got, err := signin.NewVerifier(s.HTTP, s.URL, signin.BrokerResource).Verify(ctx, token.AccessToken)
 	check(t, err)
 	want := signin.Claims{Subject: s.Account.Subject, Name: "ana", Provider: "local", ClientID: "hansa-cli",
-		Groups: []string{"analysts", "staff"}, Scopes: []string{"offline_access"}, Expires: got.Expires}
+		Groups: []string{"analysts", "staff"}, Scopes: []string{"offline_access"}, ID: got.ID, Expires: got.Expires}
 	if !reflect.DeepEqual(got, want) || time.Until(got.Expires).Round(10*time.Minute) != time.Hour {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
