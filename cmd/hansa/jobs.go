@@ -62,7 +62,7 @@ func (a *app) listJobs(ctx context.Context, broker api.Client, listing api.Listi
 		rows[0] = append(rows[0], "PROJECT", "OWNER")
 	}
 	for _, j := range jobs {
-		row := []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(elapsed(j)), j.Site, j.Output, j.Project, j.Owner}
+		row := []string{j.ID, stateOf(j), humanize.Time(j.Created), duration(j.Elapsed()), j.Site, j.Output, j.Project, j.Owner}
 		rows = append(rows, row[:len(rows[0])])
 	}
 	return a.show(jobs, terminal.Table(rows))
@@ -75,7 +75,7 @@ func (a *app) showJob(ctx context.Context, broker api.Client, args []string) err
 	}
 	sections := []string{terminal.Table([][]string{
 		{"Job", j.ID}, {"State", stateOf(j)}, {"Owner", j.Owner}, {"Project", j.Project + " of " + j.Organisation},
-		{"Submitted", j.Created.Local().Format("2006-01-02 15:04:05 MST")}, {"Took", duration(elapsed(j))},
+		{"Submitted", j.Created.Local().Format("2006-01-02 15:04:05 MST")}, {"Took", duration(j.Elapsed())},
 		{"Output", j.Output}, {"Programs", j.Programs},
 	})}
 	if j.Plan != nil {

@@ -32,13 +32,6 @@ var size, dollars, duration = words.Size, words.Dollars, words.Duration
 
 func gigabytes(gb float64) string { return size(int64(gb * 1e9)) }
 
-func elapsed(j api.Job) time.Duration {
-	if j.Ended.IsZero() {
-		return max(time.Since(j.Created), 0)
-	}
-	return j.Ended.Sub(j.Created)
-}
-
 func stateOf(j api.Job) string {
 	if phase := j.Phase(); phase != string(job.Running) {
 		return phase
@@ -110,7 +103,7 @@ func outcomeText(j api.Job) string {
 		{"", "ESTIMATE", map[bool]string{true: "SO FAR", false: "OUTCOME"}[j.State == job.Running]},
 		{"Reduced at", onEngine(p.Site, p.Engine), onEngine(j.Site, j.Engine)},
 		{"Moved", gigabytes(p.GBMoved), size(j.BytesMoved)},
-		{"Time", seconds(p.Seconds), duration(elapsed(j))},
+		{"Time", seconds(p.Seconds), duration(j.Elapsed())},
 		{"Transfer", dollars(p.Costs.Transfer), dollars(j.Costs.Transfer)},
 		{"Compute", dollars(p.Costs.Compute), dollars(j.Costs.Compute)},
 		{"Start fees", dollars(p.Costs.Start), dollars(j.Costs.Start)},
@@ -174,7 +167,7 @@ func summary(r job.Report) string {
 
 // progress shows what each site is doing for a running job.
 func progress(j api.Job) string {
-	head := fmt.Sprintf("Job %s: %s, %s", j.ID, stateOf(j), duration(elapsed(j)))
+	head := fmt.Sprintf("Job %s: %s, %s", j.ID, stateOf(j), duration(j.Elapsed()))
 	if j.Paused != "" {
 		head += "\n" + j.Paused
 	}
@@ -189,7 +182,7 @@ func progress(j api.Job) string {
 			note += ", waiting for the site's agent"
 		}
 		if w.Kind == job.Mirror {
-			note += pace(w.BytesDone, w.Bytes, elapsed(j))
+			note += pace(w.BytesDone, w.Bytes, j.Elapsed())
 		}
 		if w.Status != "" {
 			note += ", " + w.Status

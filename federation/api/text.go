@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"hansa/federation/job"
 	"hansa/internal/words"
@@ -40,6 +41,14 @@ func (h Health) LoadText() string {
 		return fmt.Sprintf("%d of %d", h.Running, h.Slots)
 	}
 	return "-"
+}
+
+// Elapsed is how long the job took, or has been running.
+func (j Job) Elapsed() time.Duration {
+	if j.Ended.IsZero() {
+		return max(time.Since(j.Created), 0)
+	}
+	return j.Ended.Sub(j.Created)
 }
 
 // Phase is the job's state, and for one that runs, whether it is stopping or paused.

@@ -19,8 +19,6 @@ import (
 
 const (
 	stepPatience = 15 * time.Second
-	// agentSilence is longer than a poll waits for a task.
-	agentSilence = 2 * time.Minute
 )
 
 // A checkup walks one site as one person. Its credentials stay in the broker, and it reads no object.
@@ -176,15 +174,11 @@ func (c *checkup) checkEngines(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var busy int
-	if err := c.db.QueryRow(ctx, `SELECT COUNT(*) FROM tasks WHERE site = $1 AND state = 'running'`, c.site.Name).Scan(&busy); err != nil {
-		return err
-	}
 	agents = slices.DeleteFunc(agents, func(a Agent) bool { return a.Site != c.site.Name })
 	switch {
 	case len(agents) == 0:
 		c.note("engine", "", errors.New("no agent is enrolled"), fmt.Sprintf("agent: run `hansa sites enrol %s` on the server, and `hansa agent` at the site", c.site.Name))
-	case busy == 0 && !slices.ContainsFunc(agents, func(a Agent) bool { return time.Since(a.Seen) < agentSilence }):
+	case !slices.ContainsFunc(agents, func(a Agent) bool { return a.Seen.UnixMilli() > liveSince(&c.policy) }):
 		c.note("engine", "", errors.New("no agent has asked for work lately"), "agent: start `hansa agent` at the site, and read its log")
 	case slices.ContainsFunc(agents, func(a Agent) bool { return !a.Programs }):
 		c.note("engine", "embedded, for built-in operators only", nil, "")

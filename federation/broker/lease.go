@@ -49,7 +49,7 @@ func (b *Broker) leased(ctx context.Context, agent Agent, l api.Lease) (*job.Tas
 }
 
 func (b *Broker) beat(ctx context.Context, agent Agent, beat api.Beat) (pulse api.Pulse, err error) {
-	if err := b.touch(ctx, agent); err != nil {
+	if err := b.touch(ctx, &agent); err != nil {
 		return pulse, err
 	}
 	var active int64

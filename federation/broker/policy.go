@@ -134,7 +134,7 @@ func (r *record) sitesUsed() []string {
 			sites = append(sites, move.Route...)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(sites)))
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(sites))), func(site string) bool { return site == "" })
 }
 
 // mayUse checks that a person's footing at a site is what it was when they submitted the job.

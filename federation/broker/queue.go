@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 
 	"hansa/adapters/clouds"
@@ -20,9 +21,6 @@ const (
 	// cleanExpiry is how long a site that is down has to come back and clean up.
 	cleanExpiry = 24 * time.Hour
 )
-
-// overQuota is the cause of a job that a lease's quota, or a project's or organisation's budget, had no room for.
-const overQuota job.Cause = "over-quota"
 
 var stopped = &job.Failure{Message: "the job was stopped"}
 
@@ -62,7 +60,8 @@ func (q queue) Do(ctx context.Context, t job.Task) (result job.Result, err error
 
 func (q queue) add(ctx context.Context, t *job.Task) error {
 	defer q.bell.ring(siteWork(t.Site))
-	return q.own(ctx, t.Job, func(tx *database.Tx) error {
+	refused := false
+	err := q.own(ctx, t.Job, func(tx *database.Tx) error {
 		var verdict string
 		var leases []byte
 		a := ledger.Account{Job: t.Job}
@@ -79,23 +78,24 @@ func (q queue) add(ctx context.Context, t *job.Task) error {
 		case t.Kind.Closing():
 			lease = "" // cleaning up waits for no share
 		}
-		added, err := database.Changed(ctx, tx, `INSERT INTO tasks (job, name, site, project, lease, kind, closing, size, created, due, task)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10) ON CONFLICT DO NOTHING`,
-			t.Job, t.Name, t.Site, project, lease, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), encode(t))
+		added, err := database.Changed(ctx, tx, `INSERT INTO tasks (job, name, site, project, lease, kind, closing, size, created, due, avoidable, task)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11) ON CONFLICT DO NOTHING`,
+			t.Job, t.Name, t.Site, project, lease, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), strings.Join(t.Avoidable, " "), encode(t))
 		if err != nil || !added {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO queues VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING`, t.Site, project, lease); err != nil {
+		if _, err := tx.Exec(ctx, `INSERT INTO queues VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING`, t.Site, project, lease); err != nil || t.Kind.Closing() {
 			return err
 		}
-		return asFailure(ledger.Hold(ctx, tx, c, a, q.order.Charges(t, job.Result{})))
+		failure, err := holdTask(ctx, tx, c, a, q.order, t)
+		if failure != nil { // it is stored, since a job that resumes must take the same turn
+			_, err = tx.Exec(ctx, `UPDATE tasks SET state = 'failed', outcome = $1 WHERE job = $2 AND name = $3`, encode(failure), t.Job, t.Name)
+			refused = true
+		}
+		return err
 	})
-}
-
-// asFailure makes a budget or quota that has run out the end of the job.
-func asFailure(err error) error {
-	if errors.As(err, new(*ledger.Exceeded)) {
-		return &job.Failure{Message: err.Error(), Cause: overQuota}
+	if refused {
+		q.bell.wake(taskEnd(t.Job, t.Name))
 	}
 	return err
 }
@@ -105,10 +105,13 @@ func (b *Broker) poll(ctx context.Context, agent Agent, p api.Poll) (offer api.O
 	if slots := max(p.Slots, 1); p.Programs != agent.Programs || slots != agent.Slots {
 		_, err = b.db.Exec(ctx, `UPDATE agents SET programs = $1, slots = $2 WHERE id = $3`, flag(p.Programs), slots, agent.ID)
 	}
-	if err = cmp.Or(err, b.touch(ctx, agent)); err != nil {
+	if err != nil {
 		return offer, err
 	}
 	err = b.bell.await(ctx, siteWork(agent.Site), pollPatience, func() (done bool, err error) {
+		if err := b.touch(ctx, &agent); err != nil {
+			return false, err
+		}
 		offer.Assignment, err = b.take(ctx, agent)
 		return offer.Assignment != nil, err
 	})

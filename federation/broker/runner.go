@@ -11,7 +11,6 @@ import (
 	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
-	"hansa/placement"
 )
 
 // Run carries jobs forward, those from before a restart too, until ctx ends.
@@ -27,6 +26,7 @@ func (b *Broker) Run(ctx context.Context) {
 	workers.Go(func() { b.watchTasks(ctx) })
 	workers.Go(func() { b.watchLeases(ctx) })
 	workers.Go(func() { b.watchPolicy(ctx) })
+	workers.Go(func() { b.watchSites(ctx) })
 	workers.Go(func() { b.runFeeds(ctx) })
 	workers.Go(func() {
 		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
@@ -132,10 +132,8 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 		switch {
 		case err != nil || !changed:
 			return err
-		case ended == 0 && report.Plan != nil:
-			return asFailure(ledger.HoldEstimate(ctx, tx, j.config.Load(), j.account, estimate(report.Plan)))
 		case ended == 0:
-			return nil
+			return holdEstimate(ctx, tx, j.config.Load(), j.account, estimate(j.order, report))
 		case report.State == job.Succeeded && report.Plan != nil && report.Plan.NaiveCostUSD > 0 && !j.order.PlanOnly:
 			saved = report.Plan.NaiveCostUSD - report.CostUSD
 		}
@@ -147,11 +145,6 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 			Detail: map[string]string{"state": string(report.State)},
 		})
 	})
-}
-
-// estimate returns what a plan expects to use at each site.
-func estimate(plan *placement.Plan) map[string]ledger.Use {
-	return map[string]ledger.Use{"": {USD: plan.CostUSD}}
 }
 
 func (j journal) Decide(ctx context.Context, verdict job.Verdict) (job.Verdict, error) {

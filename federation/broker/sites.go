@@ -2,31 +2,102 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"hansa/federation"
 	"hansa/federation/api"
+	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
 )
 
-// seenEvery is how often an agent that keeps calling is noted as seen.
-const seenEvery = 5 * time.Second
-
-// liveSince is the time after which a healthy agent has been seen. An idle one calls once for each poll.
+// liveSince is the time after which a healthy agent has been seen.
 func liveSince(c *federation.Config) int64 {
-	return now() - (pollPatience + seenEvery + time.Duration(c.Lease)).Milliseconds()
+	return now() - (time.Duration(c.Lease)*4/3 + recheck).Milliseconds()
 }
 
-func (b *Broker) touch(ctx context.Context, agent Agent) error {
-	if time.Since(agent.Seen) < seenEvery {
+// touch notes that an agent is there, a few times in each lease.
+func (b *Broker) touch(ctx context.Context, agent *Agent) error {
+	fresh := time.Now().Add(-b.lease() / 3)
+	if agent.Seen.After(fresh) {
 		return nil
 	}
+	agent.Seen = time.Now()
 	return b.db.Together(ctx, func(tx *database.Tx) error {
-		_, err := tx.Exec(ctx, `UPDATE agents SET seen = $1 WHERE id = $2`, now(), agent.ID)
+		_, err := tx.Exec(ctx, `UPDATE agents SET seen = $1 WHERE id = $2 AND seen <= $3`, now(), agent.ID, fresh.UnixMilli())
 		return err
 	})
+}
+
+// conditions returns what each site that has agents offers an account's next job.
+func (b *Broker) conditions(ctx context.Context, c *federation.Config, a ledger.Account) (map[string]job.Agent, error) {
+	sandboxed := map[string]bool{}
+	_, err := database.All(ctx, b.db, func(row database.Row) (site string, err error) {
+		var all bool // any of a site's agents may get any of its tasks
+		err = row.Scan(&site, &all)
+		sandboxed[site] = all
+		return site, err
+	}, `SELECT site, MIN(programs) FROM agents GROUP BY site`)
+	if err != nil {
+		return nil, err
+	}
+	health, err := Health(ctx, b.db, c)
+	agents := map[string]job.Agent{}
+	for site, programs := range sandboxed {
+		h := health[site]
+		// A new job shares the slots with what runs, but does not wait behind what is queued.
+		free := float64(max(h.Slots-h.Running, 1)) / float64(max(h.Slots, 1))
+		agent := job.Agent{Programs: programs, Closed: map[string]string{api.Down: down(site), api.Drained: "site " + site + " is drained"}[h.State]}
+		if meter, leased := a.Lease(site); leased {
+			if lease := c.FindLease(site, meter.Lease); lease != nil && lease.Share > 0 {
+				free = min(free, float64(lease.Share))
+			}
+			if full := meter.Room(ctx, b.db, c, ledger.Use{}); errors.As(full, new(*ledger.Exceeded)) {
+				agent.Closed = full.Error()
+			} else {
+				err = errors.Join(err, full)
+			}
+		}
+		agent.Busy = 1 - free
+		agents[site] = agent
+	}
+	return agents, err
+}
+
+func down(site string) string { return "site " + site + " is down" }
+
+// watchSites makes jobs plan again if they wait for a site that is down, and can do without it.
+func (b *Broker) watchSites(ctx context.Context) {
+	// While the broker or its database was away no agent could call.
+	grace := now()
+	every(ctx, recheck, func() {
+		if since := liveSince(b.config.Load()); since > grace {
+			if err := b.giveUpOnSites(ctx, since); err != nil {
+				b.report(ctx, "look for sites that are down", err)
+				grace = now()
+			}
+		}
+	})
+}
+
+func (b *Broker) giveUpOnSites(ctx context.Context, since int64) error {
+	const waiting = ` state = 'queued' AND avoidable <> '' `
+	lists, err := database.All(ctx, b.db, database.Column[string], `SELECT DISTINCT avoidable FROM tasks WHERE`+waiting)
+	if err != nil || len(lists) == 0 {
+		return err
+	}
+	up, err := database.All(ctx, b.db, database.Column[string], `SELECT DISTINCT site FROM agents WHERE seen > $1`, since)
+	for _, list := range lists {
+		sites := strings.Fields(list)
+		if i := slices.IndexFunc(sites, func(site string) bool { return !slices.Contains(up, site) }); i >= 0 && err == nil {
+			_, err = b.db.Exec(ctx, `UPDATE tasks SET state = 'failed', outcome = $1 WHERE`+waiting+`AND avoidable = $2`, encode(job.Lost(sites[i], down(sites[i]))), list)
+		}
+	}
+	return err
 }
 
 // Health returns how each site stands.

@@ -105,15 +105,7 @@ func (b *Broker) authorise(ctx context.Context, p federation.Person, s api.Submi
 	if err != nil {
 		return nil, account, err
 	}
-	for _, meter := range []ledger.Meter{{Organisation: project.Organisation}, {Organisation: project.Organisation, Project: project.Name}} {
-		if err := meter.Room(ctx, b.db, config, ledger.Use{}); errors.As(err, new(*ledger.Exceeded)) {
-			return nil, account, federation.Refuse("%v", err)
-		} else if err != nil {
-			return nil, account, err
-		}
-	}
-	agents, err := b.conditions(ctx, config, p)
-	if err != nil {
+	if err := b.checkBudgets(ctx, config, account); err != nil {
 		return nil, account, err
 	}
 	for _, site := range config.Sites {
@@ -121,20 +113,12 @@ func (b *Broker) authorise(ctx context.Context, p federation.Person, s api.Submi
 			account.Leases[site.Name] = lease.Name
 		}
 	}
+	agents, err := b.conditions(ctx, config, account)
+	if err != nil {
+		return nil, account, err
+	}
 	order, err := job.Authorise(config.Priced(p), agents, p, job.Request(s))
 	return order, account, err
-}
-
-// conditions returns what each site that has agents offers a person now.
-func (b *Broker) conditions(ctx context.Context, c *federation.Config, p federation.Person) (map[string]job.Agent, error) {
-	enrolled, err := Agents(ctx, b.db)
-	agents := map[string]job.Agent{}
-	for _, a := range enrolled {
-		// Any of a site's agents may get any of its tasks.
-		others, seen := agents[a.Site]
-		agents[a.Site] = job.Agent{Programs: a.Programs && (others.Programs || !seen)}
-	}
-	return agents, err
 }
 
 func findSubmitted(ctx context.Context, q database.Querier, who caller, key, hash string) (string, error) {

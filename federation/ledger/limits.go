@@ -57,13 +57,23 @@ func (m Meter) Limit(c *federation.Config) federation.Quota {
 	return federation.Quota{} // a job that outlives its lease is cancelled
 }
 
+// Budgets returns the meters of the account's organisation and project.
+func (a Account) Budgets() []Meter {
+	return []Meter{{Organisation: a.Organisation}, {Organisation: a.Organisation, Project: a.Project}}
+}
+
+// Lease returns the meter of the account's lease at a site, if it has one.
+func (a Account) Lease(site string) (Meter, bool) {
+	name, leased := a.Leases[site]
+	return Meter{Site: site, Lease: name}, leased
+}
+
 // meters returns those that a charge at a site counts on, limited or not, so that a new limit starts from the truth.
 func (a Account) meters(site string) []Meter {
-	meters := []Meter{{Organisation: a.Organisation}, {Organisation: a.Organisation, Project: a.Project}}
-	if lease, ok := a.Leases[site]; ok {
-		meters = append(meters, Meter{Site: site, Lease: lease})
+	if lease, leased := a.Lease(site); leased {
+		return append(a.Budgets(), lease)
 	}
-	return meters
+	return a.Budgets()
 }
 
 // Read returns this month's use, with what running jobs hold.
@@ -116,34 +126,15 @@ func (m Meter) Room(ctx context.Context, q database.Querier, c *federation.Confi
 	return e
 }
 
-// HoldEstimate sets aside what a job's plan needs at each site, or returns an *Exceeded. So of two
-// jobs that race for the end of a quota, one runs to its end and the other never starts.
-// Only the first call for a job counts.
-func HoldEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, a Account, bySite map[string]Use) error {
-	if err := lock(ctx, tx); err != nil {
-		return err
-	}
-	sums := map[Meter]Use{}
-	for site, use := range bySite {
-		for _, meter := range a.meters(site) {
-			sums[meter] = Use{sums[meter].USD + use.USD, sums[meter].Computed + use.Computed}
-		}
-	}
-	for meter, use := range sums {
-		if err := hold(ctx, tx, c, a.Job, meter, "", use); err != nil {
-			return err
-		}
-	}
-	return nil
+// HoldEstimate sets aside what a job expects to use, or returns an *Exceeded. Once that has succeeded, more calls do nothing.
+func (m Meter) HoldEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, id string, use Use) error {
+	return hold(ctx, tx, c, id, m, "", use)
 }
 
 // Hold sets aside charges that a task is about to cause, or returns an *Exceeded. They
 // come out of the job's estimate while that lasts.
 func Hold(ctx context.Context, tx *database.Tx, c *federation.Config, a Account, charges []job.Charge) error {
 	for _, charge := range charges {
-		if err := lock(ctx, tx); err != nil {
-			return err
-		}
 		err := tx.QueryRow(ctx, `SELECT 1 FROM ledger WHERE job = $1 AND charge = $2`, a.Job, charge.Key).Scan(new(int))
 		if err == nil {
 			continue // a fee that is paid once
@@ -162,6 +153,9 @@ func Hold(ctx context.Context, tx *database.Tx, c *federation.Config, a Account,
 func hold(ctx context.Context, tx *database.Tx, c *federation.Config, id string, m Meter, key string, use Use) error {
 	if m.Limit(c) == (federation.Quota{}) {
 		return nil
+	}
+	if err := lock(ctx, tx); err != nil {
+		return err
 	}
 	err := tx.QueryRow(ctx, `SELECT 1 FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key).Scan(new(int))
 	if !errors.Is(err, sql.ErrNoRows) {

@@ -142,7 +142,7 @@ func (s *Server) addBroker(ctx context.Context) (err error) {
 		s.agents = append(s.agents, a)
 		s.mux.Handle(sitePath(builtIn.Site)+"/", stores.Guard(http.StripPrefix(sitePath(builtIn.Site), a.Handler())))
 	}
-	return nil
+	return s.addPortal(ctx)
 }
 
 func (s *Server) serve(ctx context.Context) error {

@@ -23,6 +23,7 @@ import (
 func (s *Settings) builtIn() sts.Config {
 	return sts.Config{URL: s.URL, Parties: s.parties(), Clients: []sts.Client{
 		{ID: signin.BrokerClient, Key: make(ed25519.PublicKey, ed25519.PublicKeySize), JobGrants: true, Admin: true},
+		s.portalClient(),
 		{ID: signin.CLIClient, Name: "the hansa command", RedirectURIs: []string{"http://127.0.0.1/callback"}, Offline: true},
 	}}
 }
@@ -32,6 +33,7 @@ func (s *Server) tokenSettings(c *Settings) sts.Config {
 	cfg.URL, cfg.BehindProxy, cfg.HTTP = s.Settings.URL, s.Settings.BehindProxy, s.HTTP
 	cfg.Clients = slices.Clone(cfg.Clients)
 	cfg.Clients[0].Key = broker.Key(s.box).Public()
+	cfg.Clients[1].Key = cfg.Clients[0].Key
 	return cfg
 }
 
@@ -39,7 +41,7 @@ func (s *Server) tokenSettings(c *Settings) sts.Config {
 func (s *Settings) parties() []sts.Party {
 	parties := []sts.Party{{
 		Name: "Hansa", Identifier: signin.BrokerResource, DiscoveryIssuer: true,
-		Clients: []string{signin.CLIClient, signin.BrokerClient}, Agents: true,
+		Clients: []string{signin.CLIClient, signin.BrokerClient, signin.PortalClient}, Agents: true,
 	}}
 	for _, site := range s.Sites {
 		if !site.SAML() {

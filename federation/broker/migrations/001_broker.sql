@@ -118,11 +118,13 @@ CREATE TABLE tasks (
     status     TEXT NOT NULL DEFAULT '',  -- what its cluster last said
     activity   BIGINT NOT NULL DEFAULT 0,
     active     BIGINT NOT NULL DEFAULT 0, -- when activity last changed
+    avoidable  TEXT NOT NULL DEFAULT '',  -- the sites that it needs and its job does not, between spaces
     task       TEXT NOT NULL,             -- JSON
     outcome    TEXT NOT NULL DEFAULT '',  -- JSON: the result if done, the failure if failed
     PRIMARY KEY (job, name)
 );
 CREATE INDEX tasks_queued ON tasks (site, project, lease, created, due) WHERE state = 'queued';
+CREATE INDEX tasks_avoidable ON tasks (avoidable) WHERE state = 'queued' AND avoidable <> '';
 CREATE INDEX tasks_at_work ON tasks (site, project, lease) WHERE state = 'running';
 CREATE INDEX tasks_running ON tasks (due) WHERE state = 'running';
 
