@@ -214,7 +214,8 @@ func (b *tab) submit(pairs ...string) *tab {
 	if b.form() == "" {
 		b.t.Fatalf("no form to submit: %d %s", b.status, b.errorText())
 	}
-	form := fields(append([]string{"FormKey", b.find(`name="FormKey" value="([^"]*)"`), "user_code", b.find(`name="user_code" value="([^"]*)"`)}, pairs...)...)
+	form := fields(append([]string{"FormKey", b.find(`name="FormKey" value="([^"]*)"`), "user_code", b.find(`name="user_code" value="([^"]*)"`),
+		"Question", b.find(`name="Question" value="([^"]*)"`)}, pairs...)...)
 	return b.do(http.MethodPost, b.URL+b.find(`action="([^"]*)"`), form.Encode())
 }
 

@@ -62,17 +62,20 @@ func New(t testing.TB) *Server {
 func On(t testing.TB, db *database.DB) *Server {
 	t.Helper()
 	s := &Server{DB: db, BrokerKey: NewKey(t)}
-	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	front := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.Down.Load() {
 			http.Error(w, "no server", http.StatusBadGateway)
 			return
 		}
 		s.Nodes[s.Requests.Add(1)%2].ServeHTTP(w, r)
 	}))
-	s.URL = "https://" + front.Listener.Addr().String()
+	t.Cleanup(front.Close)
+	s.URL, s.HTTP = front.URL, front.Client()
+	s.HTTP.Transport.(*http.Transport).MaxIdleConnsPerHost = 64
 	s.Config = sts.Config{
-		URL: s.URL,
-		Now: s.Now,
+		URL:  s.URL,
+		Now:  s.Now,
+		HTTP: s.HTTP,
 		Parties: []sts.Party{
 			{Name: "broker", Identifier: signin.BrokerResource, DiscoveryIssuer: true, Clients: []string{signin.CLIClient, signin.BrokerClient}, Agents: true},
 			{Name: "aws-eu", Identifier: Site, Audience: Audience, Lifetime: 15 * time.Minute,
@@ -95,10 +98,6 @@ func On(t testing.TB, db *database.DB) *Server {
 	s.Account, err = s.Accounts.Add(t.Context(), User, Password, []string{"analysts", "staff"})
 	Check(t, err)
 
-	front.StartTLS()
-	t.Cleanup(front.Close)
-	s.HTTP = front.Client()
-	s.HTTP.Transport.(*http.Transport).MaxIdleConnsPerHost = 64
 	s.Broker = signin.NewService(s.HTTP, s.URL, signin.BrokerClient, s.BrokerKey)
 	return s
 }
