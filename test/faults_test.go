@@ -65,7 +65,7 @@ func TestMainJobSurvivesKillingTheServer(t *testing.T) {
 	go func() { watcher <- finish(w.hansa(analyst, "jobs", "wait", id)) }()
 	waitForWork(t, id, "aws", job.Map, func(w api.Work) bool { return w.BytesDone > w.Bytes/3 })
 	must(t, w.server.restart())
-	waitForWork(t, id, asAnalyst(t, "jobs show", id).Plan.Site, job.Reduce, func(w api.Work) bool { return w.Attempts > 0 })
+	waitForWork(t, id, asAnalyst(t, "jobs show", id).Site, job.Reduce, func(w api.Work) bool { return w.Attempts > 0 })
 	must(t, w.server.restart())
 	wantBig(t, id, output)
 	if r := <-watcher; r.code != 0 {

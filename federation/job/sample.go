@@ -15,10 +15,13 @@ import (
 	"hansa/mapreduce"
 )
 
-// A sample is the first lines of a few objects.
+// A sample is the first lines of some objects, chosen so that every byte of a source has about the same chance.
+// It takes a third of the source, within these limits.
 const (
-	sampleObjects = 64
-	sampleBytes   = 4 << 20
+	sampleObjects = 1024
+	leastSample   = 4 << 20
+	largestSample = 16 << 20
+	headBytes     = 256 << 10 // or more, of an object that is a large part of the source
 )
 
 // A Sample is what came of a little of a source.
@@ -49,20 +52,30 @@ func (g Growth) power() float64 { return min(max(g.Power, 0), 1) }
 func (s *Sample) ratio() float64 { return float64(s.Mapped.Bytes) / float64(s.Stored) }
 
 // leastPower allows for the keys that a small sample has had no chance to show.
-const leastPower = 0.3
+const leastPower = 0.1
 
-func fit(part, whole int64, share float64) Growth {
+// fit finds the power at which the sizes for two halves of a sample, and for the whole, lie on one curve.
+// Taking both halves cancels the luck of what fell into each.
+func fit(a, b, whole int64) Growth {
 	g := Growth{Bytes: whole, Power: 1}
-	if part > 0 && whole > 0 && share > 0.1 && share < 0.9 {
-		g.Power = min(max(math.Log(float64(part)/float64(whole))/math.Log(share), leastPower), 1)
+	if a > 0 && b > 0 && whole > 0 {
+		low, high := leastPower, 1.0
+		for range 20 {
+			if g.Power = (low + high) / 2; math.Pow(float64(a)/float64(whole), 1/g.Power)+math.Pow(float64(b)/float64(whole), 1/g.Power) > 1 {
+				high = g.Power
+			} else {
+				low = g.Power
+			}
+		}
 	}
 	return g
 }
 
-// A picker chooses objects from a stream, each with a chance in line with its size.
+// A picker chooses objects from a stream. One that is larger than its head has a chance in line with its size.
 type picker struct {
 	random *rand.Rand
 	best   []pick
+	total  int64
 }
 
 type pick struct {
@@ -76,19 +89,26 @@ func (p *picker) offer(o adapters.Object) {
 	if o.Size == 0 {
 		return
 	}
-	rank := p.random.ExpFloat64() / float64(o.Size)
+	p.total += o.Size
+	rank := p.random.ExpFloat64() / float64(max(o.Size, headBytes))
 	i, _ := slices.BinarySearchFunc(p.best, rank, func(a pick, rank float64) int { return cmp.Compare(a.rank, rank) })
 	if i < sampleObjects {
 		p.best = slices.Insert(p.best[:min(len(p.best), sampleObjects-1)], i, pick{o, rank})
 	}
 }
 
-func (p *picker) objects() []adapters.Object {
-	var objects []adapters.Object
+// objects returns those of the sample, and how much to read of each.
+func (p *picker) objects() (objects []adapters.Object, limits []int) {
+	whole := min(max(p.total/3, leastSample), largestSample)
+	left := int(whole)
 	for _, pick := range p.best {
-		objects = append(objects, pick.Object)
+		limit := min(max(headBytes, int(float64(whole)*float64(pick.Size)/float64(p.total))), left)
+		objects, limits = append(objects, pick.Object), append(limits, limit)
+		if left -= int(min(int64(limit), pick.Size)); left < headBytes/2 {
+			break
+		}
 	}
-	return objects
+	return objects, limits
 }
 
 // A head is the first lines of an object.
@@ -98,19 +118,20 @@ type head struct {
 	stored  int64
 }
 
-func (a *attempt) sample(ctx context.Context, objects []adapters.Object) error {
+func (a *attempt) sample(ctx context.Context, picks *picker) error {
 	// Other records may not end where lines do, so a head would cut one in two.
 	settings, _ := a.Programs.Settings() // only a jar's can fail, and it is not tried
 	if settings.Input.Format.IsSequenceFile() || settings.Input.Delimiter != "" {
 		return nil
 	}
+	objects, limits := picks.objects()
 	heads := make([]head, len(objects))
 	err := a.withInputs(ctx, []listing{{a.batches()[0], objects}}, func(inputs []mapreduce.Input) error {
-		return inParallel(ctx, len(inputs), 2*largeTransfers, func(ctx context.Context, i int) (err error) {
+		return inParallel(ctx, len(inputs), smallTransfers/2, func(ctx context.Context, i int) (err error) {
 			if heads[i].name = inputs[i].Name; inputs[i].Compressed() {
 				heads[i].name += "#head" // already decoded, so it must lose its codec's suffix
 			}
-			heads[i].records, heads[i].stored, err = mapreduce.Head(ctx, inputs[i], sampleBytes/len(inputs))
+			heads[i].records, heads[i].stored, err = mapreduce.Head(ctx, inputs[i], limits[i])
 			return err
 		})
 	})
@@ -119,84 +140,96 @@ func (a *attempt) sample(ctx context.Context, objects []adapters.Object) error {
 	}
 	s := &Sample{}
 	var text []io.Reader
-	var half []head
-	var halfStored int64
-	for i, h := range heads {
+	for _, h := range heads {
 		s.Stored += h.stored
 		text = append(text, bytes.NewReader(h.records))
-		if i%2 == 0 {
-			half, halfStored = append(half, h), halfStored+h.stored
-		}
 	}
 	a.result.Sample = s
 	err = compress(progressWriter(func(n int64) { s.Compressed += n }), io.MultiReader(text...))
 	if err != nil || a.Programs.IsZero() || a.Programs.Jar != nil || s.Stored == 0 {
 		return err
 	}
-	whole, err := a.try(ctx, heads, a.Log)
-	if err != nil {
-		return err
-	}
-	part, err := a.try(ctx, half, io.Discard)
-	share := float64(halfStored) / float64(s.Stored)
-	s.Tried, s.BytesPerSecond = true, float64(s.Stored)/max(whole.took.Seconds(), 1e-3)
-	s.Mapped, s.Output = fit(part.mapped, whole.mapped, share), fit(part.output, whole.output, share)
-	if !a.Programs.Combines() {
-		s.Mapped.Power = 1
-	}
-	return err
+	return a.try(ctx, s, halves(heads))
 }
 
-type trial struct {
-	mapped, output int64
-	took           time.Duration
-}
-
-// try runs the job on some heads, in memory.
-func (a *attempt) try(ctx context.Context, heads []head, log io.Writer) (trial, error) {
-	var t trial
-	var runs []mapreduce.Run
-	task := mapreduce.Task{
-		ID: a.Job + "-" + a.Name, Job: a.Programs, Dir: a.Dir, Files: a.Shipped,
-		Log: log, Progress: func(int64) { a.Progress(0) },
+// halves deals out the heads evenly, and cuts a lone one in two.
+func halves(heads []head) (two [2][]head) {
+	if len(heads) == 1 {
+		first, second := heads[0], heads[0]
+		cut := bytes.LastIndexByte(first.records[:len(first.records)/2], '\n') + 1
+		first.records, second.records = first.records[:cut], first.records[cut:]
+		return [2][]head{{first}, {second}}
 	}
-	task.Job = task.Job.WithOneReducer()
+	var sizes [2]int
 	for _, h := range heads {
-		task.Inputs = append(task.Inputs, mapreduce.Input{
-			Name: h.name, Size: int64(len(h.records)),
-			Open: func(_ context.Context, offset int64) (io.ReadCloser, error) {
-				return io.NopCloser(bytes.NewReader(h.records[offset:])), nil
-			},
-		})
+		i := slices.Index(sizes[:], min(sizes[0], sizes[1]))
+		two[i], sizes[i] = append(two[i], h), sizes[i]+len(h.records)
 	}
-	task.Emit = func(_ context.Context, _ int, data *io.SectionReader) error {
-		t.mapped = data.Size()
-		if data.Size() > 4*sampleBytes {
-			return nil // a mapper that swells its input: do not hold that in memory
-		}
-		run, err := io.ReadAll(data)
-		runs = append(runs, mapreduce.Run{Name: "the sample", Open: func(context.Context) (io.ReadCloser, error) {
-			return io.NopCloser(bytes.NewReader(run)), nil
-		}})
-		return err
-	}
+	return two
+}
+
+// try runs the job on a sample, in memory. Each half is mapped once, and the whole is their runs merged.
+func (a *attempt) try(ctx context.Context, s *Sample, halves [2][]head) error {
+	var runs [2][]mapreduce.Run
+	var mapped, output [3]int64 // for each half, and for the whole
 	start := time.Now()
-	if _, err := a.Engine.Map(ctx, task); err != nil {
-		return t, err
+	for i, heads := range halves {
+		task := a.trial(a.Log, func(data *io.SectionReader) error {
+			if mapped[i] = data.Size(); data.Size() > largestSample {
+				return nil // a mapper that swells its input: do not hold that in memory
+			}
+			run, err := io.ReadAll(data)
+			runs[i] = []mapreduce.Run{{Name: "the sample", Open: func(context.Context) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(run)), nil }}}
+			return err
+		})
+		for _, h := range heads {
+			task.Inputs = append(task.Inputs, mapreduce.Input{
+				Name: h.name, Size: int64(len(h.records)),
+				Open: func(_ context.Context, offset int64) (io.ReadCloser, error) {
+					return io.NopCloser(bytes.NewReader(h.records[offset:])), nil
+				},
+			})
+		}
+		if _, err := a.Engine.Map(ctx, task); err != nil {
+			return err
+		}
 	}
-	t.took, t.output = time.Since(start), t.mapped
-	if len(runs) == 0 {
-		return t, nil
-	}
-	task.Inputs, task.Runs, task.Log = nil, runs, io.Discard
-	task.Emit = func(_ context.Context, _ int, data *io.SectionReader) error {
-		t.output = data.Size()
+	s.Tried, s.BytesPerSecond = true, float64(s.Stored)/max(time.Since(start).Seconds(), 1e-3)
+	mapped[2] = mapped[0] + mapped[1]
+	measure := func(engine func(context.Context, mapreduce.Task) (mapreduce.Result, error), size *int64, runs []mapreduce.Run) error {
+		if len(runs) == 0 {
+			return nil
+		}
+		task := a.trial(io.Discard, func(data *io.SectionReader) error {
+			*size = data.Size()
+			return nil
+		})
+		task.Runs = runs
+		// A sound reducer, such as a join, may fail on part of its data.
+		if _, err := engine(ctx, task); !errors.As(err, new(*mapreduce.ProgramError)) && !errors.As(err, new(*mapreduce.DataError)) {
+			return err
+		}
 		return nil
 	}
-	// A sound reducer, such as a join, may fail on part of its data.
-	_, err := a.Engine.Reduce(ctx, task)
-	if errors.As(err, new(*mapreduce.ProgramError)) || errors.As(err, new(*mapreduce.DataError)) {
-		err = nil
+	both := slices.Concat(runs[0], runs[1])
+	if len(both) == 2 {
+		if err := measure(a.Engine.Map, &mapped[2], both); err != nil {
+			return err
+		}
 	}
-	return t, err
+	output = mapped
+	for i, runs := range [][]mapreduce.Run{runs[0], runs[1], both} {
+		if err := measure(a.Engine.Reduce, &output[i], runs); err != nil {
+			return err
+		}
+	}
+	s.Mapped, s.Output = fit(mapped[0], mapped[1], mapped[2]), fit(output[0], output[1], output[2])
+	return nil
+}
+
+func (a *attempt) trial(log io.Writer, emit func(*io.SectionReader) error) mapreduce.Task {
+	return mapreduce.Task{
+		ID: a.Job + "-" + a.Name, Job: a.Programs.WithOneReducer(), Dir: a.Dir, Files: a.Shipped, Log: log, Progress: func(int64) { a.Progress(0) },
+		Emit: func(_ context.Context, _ int, data *io.SectionReader) error { return emit(data) },
+	}
 }

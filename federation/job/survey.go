@@ -126,7 +126,7 @@ func (a *attempt) survey(ctx context.Context) (err error) {
 	if err := manifests.flush(ctx); err != nil || !a.Sample {
 		return err
 	}
-	return a.sample(ctx, picks.objects())
+	return a.sample(ctx, picks)
 }
 
 // name adds an object to a list that will leave the site.

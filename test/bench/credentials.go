@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"hansa/internal/signin"
-	"hansa/test/idp"
 )
 
 // Google's libraries make the exchange themselves, so this site needs no cloud.
@@ -31,24 +27,11 @@ func credentials(ctx context.Context, o options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := idp.New(ctx, program, o.dir, "http")
+	server, home, err := signedIn(ctx, o, program, credentialsSite)
 	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(server.Write("hansa.yaml", "url: "+server.URL+credentialsSite), server.Start(ctx)); err != nil {
 		return nil, err
 	}
 	defer server.Stop()
-	token, err := signin.Browser(ctx, server.HTTP, server.URL, func(page string) error {
-		return signin.FillForm(ctx, server.HTTP, page, idp.User, idp.Password)
-	})
-	if err != nil {
-		return nil, err
-	}
-	home := filepath.Join(o.dir, "home")
-	if _, err := (signin.Keeper{Dir: home, NoKeyring: true}).Save(signin.Session{Server: server.URL}, token); err != nil {
-		return nil, err
-	}
 	var cached, help []float64
 	timed := func(times *[]float64, want string, args ...string) error {
 		started := time.Now()

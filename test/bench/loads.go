@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -20,7 +21,12 @@ type market struct {
 	flights, cases [][]float64
 }
 
+var errNoData = errors.New("it needs --data, a folder of prices and traces as in docs/arriving-data.md")
+
 func readMarket(dir string) (*market, error) {
+	if dir == "" {
+		return nil, errNoData
+	}
 	m := &market{store: map[string]float64{}, links: map[[2]string]float64{}}
 	numbers := func(cells []string) (row []float64) {
 		for _, cell := range cells {
@@ -44,7 +50,7 @@ func readMarket(dir string) (*market, error) {
 	} {
 		f, err := os.Open(filepath.Join(dir, table.name))
 		if err != nil {
-			return nil, fmt.Errorf("--data must name a folder of prices and traces, as in docs/arriving-data.md: %w", err)
+			return nil, err
 		}
 		rows, err := csv.NewReader(f).ReadAll()
 		if _ = f.Close(); err != nil || len(rows) < 2 {

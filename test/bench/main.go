@@ -26,12 +26,12 @@ type result struct {
 }
 
 type options struct {
-	megabytes     int
-	rounds        int
-	only, without string
-	data          string
-	seed          uint64
-	dir           string // scratch space, removed afterwards
+	megabytes           int
+	rounds              int
+	only, without       string
+	data, text, flights string
+	seed                uint64
+	dir                 string // scratch space, removed afterwards
 }
 
 var benchmarks = map[string]func(context.Context, options) ([]result, error){
@@ -62,6 +62,8 @@ func run(args []string) (err error) {
 	flags.StringVar(&o.only, "only", "", "run only the cases whose names contain this")
 	flags.StringVar(&o.without, "without", "", "leave out the peers whose names contain this")
 	flags.StringVar(&o.data, "data", "", "the folder of prices and traces, for placement")
+	flags.StringVar(&o.text, "text", "", "a folder of text files, for placement (default Go's sources)")
+	flags.StringVar(&o.flights, "flights", "", "nycflights13's flights.csv, for placement")
 	flags.Uint64Var(&o.seed, "seed", 1, "picks the instances, for placement")
 	if err := flags.Parse(args[1:]); err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -17,8 +18,28 @@ const (
 	hoursInMonth    = 730
 )
 
-// placing measures how far the online policies are above the optimum, and how long a year takes.
-func placing(ctx context.Context, o options) ([]result, error) {
+// placing measures one job's savings and planning, and the policies for data that keeps arriving.
+func placing(ctx context.Context, o options) (results []result, _ error) {
+	for _, part := range []struct {
+		name string
+		run  func(context.Context, options) ([]result, error)
+	}{{"savings", savings}, {"planning", planning}, {"policies", policies}, {"year", year}} {
+		if !o.wants(part.name) {
+			continue
+		}
+		some, err := part.run(ctx, o)
+		if errors.Is(err, errNoData) {
+			fmt.Fprintf(os.Stderr, "leaving out %s: %v\n", part.name, err)
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", part.name, err)
+		}
+		results = append(results, some...)
+	}
+	return results, nil
+}
+
+// policies measures how far the online policies are above the optimum.
+func policies(ctx context.Context, o options) ([]result, error) {
 	m, err := readMarket(o.data)
 	if err != nil {
 		return nil, err
@@ -59,9 +80,17 @@ func placing(ctx context.Context, o options) ([]result, error) {
 		}
 		fmt.Fprintln(os.Stderr)
 	}
-	results := []result{
+	return []result{
 		within("auto above the optimum", means["auto"], 6, "%"),
 		within(fmt.Sprintf("auto's share of olm's %.1f%%", means["olm"]), means["auto"]/means["olm"], 0.25, ""),
+	}, nil
+}
+
+// year times the simulation of one, in hourly slots.
+func year(_ context.Context, o options) (results []result, _ error) {
+	m, err := readMarket(o.data)
+	if err != nil {
+		return nil, err
 	}
 	r := rand.New(rand.NewPCG(o.seed, 0))
 	year := m.instance(r, 50, 8, hoursInMonth)
