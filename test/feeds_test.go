@@ -112,6 +112,7 @@ policy: auto
 		t.Errorf("the backfill is %+v", b)
 	}
 	onFeed(t, password+"\n", "add", w.path("feed.yaml"), "--as", "etl")
+	t.Cleanup(func() { finish(w.hansa(analyst, "feeds", "remove", "clicks")) }) // or a failure here would spoil other tests' scratch
 	await := func(what string, done func(api.Feed) bool) (f api.Feed) {
 		t.Helper()
 		if !eventually(func() bool {
@@ -151,7 +152,11 @@ policy: auto
 		for _, n := range c.counts[period] {
 			total += n
 		}
-		wantOutput(t, output+c.folder(period), fmt.Appendf(nil, "%d %d\t\n", len(c.counts[period]), total))
+		var want []byte
+		if total > 0 {
+			want = fmt.Appendf(nil, "%d %d\t\n", len(c.counts[period]), total)
+		}
+		wantOutput(t, output+c.folder(period), want)
 	}
 	if !eventually(func() bool {
 		return !slices.ContainsFunc(names(t, "s3://scratch/"), func(name string) bool { return strings.Contains(name, "/held-") })

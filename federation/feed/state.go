@@ -167,8 +167,7 @@ func (f *Feed) applySlot(s *State, period int, r job.Report) {
 
 	c := &s.Recent
 	c.Start, c.Volumes, c.Sites = cmp.Or(c.Start, r.Plan.Site), append(c.Volumes, r.Slot.Volume), append(c.Sites, r.Site)
-	// A forecast looks back over seven cycles, and what is held depends on a window.
-	if len(c.Sites) > max(7*f.cycle(), 168, f.held()) {
+	if len(c.Sites) > max(7*f.cycle(), online.Recalled, f.held()) {
 		c.Start, c.Volumes, c.Sites = c.Sites[0], c.Volumes[1:], c.Sites[1:]
 	}
 	var arrived float64

@@ -64,12 +64,39 @@ func (m *model) shapeOf(seen []slot) shape {
 	return s
 }
 
+// Recalled is how many of the latest slots a policy's forecasts can depend on, beside those of the
+// last seven periods and of the data that is held.
+const Recalled = 336
+
+// persistence is how alike the load is to that of three slots before: near 0 for noise and brief
+// bursts, and near 1 for changes that last. It is their correlation, over all sources.
+func persistence(seen []slot) float64 {
+	const lag = 3
+	first := max(len(seen)-Recalled, 0)
+	sums := make([]float64, len(last(seen).volume))
+	var squares, jumps float64
+	for t := first; t < len(seen); t++ {
+		before := seen[max(t-lag, first)].volume
+		for d, volume := range seen[t].volume {
+			sums[d], squares, jumps = sums[d]+volume, squares+volume*volume, jumps+(volume-before[d])*(volume-before[d])
+		}
+	}
+	variance := squares
+	for _, sum := range sums {
+		variance -= sum * sum / float64(len(seen)-first)
+	}
+	if variance <= tie*squares {
+		return 1
+	}
+	return 1 - jumps/(2*variance)
+}
+
 // mirror expects a surge to last stretch times as long as it has so far: u slots ahead, each source
 // has its usual shape at the level of the last u/stretch slots.
-func (m *model) mirror(seen []slot, s shape, stretch, n int) []slot {
+func (m *model) mirror(seen []slot, s shape, stretch float64, n int) []slot {
 	volume, usual, back := make([]float64, len(s)), make([]float64, len(s)), 0
 	return m.predicted(seen, n, func(u int, into *slot) {
-		if back*stretch < u && back < len(seen) {
+		for float64(back)*stretch < float64(u) && back < min(len(seen), Recalled/2) {
 			for d, shape := range s {
 				volume[d] += seen[len(seen)-1-back].volume[d]
 				usual[d] += shape[len(shape)-1-back%len(shape)]

@@ -93,21 +93,28 @@ func (m *model) wfa() policy {
 	}
 }
 
-// auto looks ahead under two forecasts, one in which a surge is half over and one in which it has
-// hardly begun, and leans a little towards where it should have been.
+// auto looks ahead under a blend of forecasts, in which a surge is nearly over, half over, or has hardly
+// begun. The more the load's changes have lasted, the further it leans to the last. It also leans a
+// little towards where it should have been.
 func (m *model) auto() policy {
-	const hindsight = 0.1
+	const hindsight, fleeting, lasting = 0.05, 0.2, 0.8
 	w, horizon := m.workFrom(m.start), min(168, 3*len(m.history)+24)
 	return m.lookingAhead(func(seen []slot, runs []float64) []float64 {
-		shape := m.shapeOf(seen)
-		var short []float64
+		lean := min(max(2*(persistence(seen)-fleeting)/(lasting-fleeting)-1, -1), 1)
+		shape, stretch, weight := m.shapeOf(seen), 8.0, math.Abs(lean)
+		if lean < 0 {
+			stretch = 0.25
+		}
+		middle := runs // of no weight
 		var other sync.WaitGroup
-		other.Go(func() { short = m.ahead(m.mirror(seen, shape, 1, horizon)) })
-		later := m.ahead(m.mirror(seen, shape, 8, horizon))
+		if weight < 1 {
+			other.Go(func() { middle = m.ahead(m.mirror(seen, shape, 1, horizon)) })
+		}
+		later := m.ahead(m.mirror(seen, shape, stretch, horizon))
 		w, _ = m.advance(w, last(seen))
 		other.Wait()
 		for _, k := range m.hosts {
-			later[k] = (short[k]+later[k])/2 + hindsight*(w[k]-runs[k])
+			later[k] = weight*later[k] + (1-weight)*middle[k] + hindsight*(w[k]-runs[k])
 		}
 		return later
 	})

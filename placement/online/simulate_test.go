@@ -146,3 +146,21 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveChoiceIsTheSimulatedOne(t *testing.T) {
+	for seed := range uint64(10) {
+		in := parse(t, example)
+		in.Volume = matrix(rand.New(rand.NewPCG(seed, 3)), 30, 2, 100)
+		for _, policy := range Live {
+			s := Defaults(policy)
+			s.Lookahead, s.Phase = 4, int(seed%5)
+			plan, sofar := simulate(t, in, s).Plan, *in
+			for slot := range plan {
+				sofar.Volume = in.Volume[:slot+1]
+				if site, err := Next(&sofar, s, plan[:slot]); site != plan[slot] {
+					t.Fatalf("%s, seed %d, slot %d: got %q, %v, want %s", policy, seed, slot, site, err, plan[slot])
+				}
+			}
+		}
+	}
+}
