@@ -68,27 +68,52 @@ func (m *model) shapeOf(seen []slot) shape {
 // last seven periods and of the data that is held.
 const Recalled = 336
 
-// persistence is how alike the load is to that of three slots before: near 0 for noise and brief
-// bursts, and near 1 for changes that last. It is their correlation, over all sources.
-func persistence(seen []slot) float64 {
-	const lag = 3
-	first := max(len(seen)-Recalled, 0)
-	sums := make([]float64, len(last(seen).volume))
+// correlation is that of some series with themselves, lag slots before. It is near 0 for noise
+// and brief bursts, and near 1 for changes that last. It is taken about each one's mean, which it
+// also returns. Pooled series share one.
+func correlation(seen []slot, lag int, pooled bool, series func(*slot) []float64) (_ float64, means []float64) {
+	seen = seen[max(len(seen)-Recalled, 0):]
+	means = make([]float64, len(series(last(seen))))
 	var squares, jumps float64
-	for t := first; t < len(seen); t++ {
-		before := seen[max(t-lag, first)].volume
-		for d, volume := range seen[t].volume {
-			sums[d], squares, jumps = sums[d]+volume, squares+volume*volume, jumps+(volume-before[d])*(volume-before[d])
+	for t := range seen {
+		before := series(&seen[max(t-lag, 0)])
+		for i, x := range series(&seen[t]) {
+			means[i], squares, jumps = means[i]+x/float64(len(seen)), squares+x*x, jumps+(x-before[i])*(x-before[i])
 		}
 	}
+	if pooled {
+		var all float64
+		for _, mean := range means {
+			all += mean / float64(len(means))
+		}
+		means = slices.Repeat([]float64{all}, len(means))
+	}
 	variance := squares
-	for _, sum := range sums {
-		variance -= sum * sum / float64(len(seen)-first)
+	for _, mean := range means {
+		variance -= mean * mean * float64(len(seen))
 	}
 	if variance <= tie*squares {
-		return 1
+		return 1, means
 	}
-	return 1 - jumps/(2*variance)
+	return max(1-jumps/(2*variance), 0), means
+}
+
+// reverting returns the compute factors of n slots ahead, or nil if there are none. Each goes back
+// to the mean of all as fast as they have been seen to.
+func reverting(seen []slot, n int) (factors [][]float64) {
+	now := last(seen).factor
+	if now == nil {
+		return nil
+	}
+	kept, means := correlation(seen, 1, true, func(s *slot) []float64 { return s.factor })
+	room := make([]float64, n*len(now))
+	for next := range slices.Chunk(room, len(now)) {
+		for k, mean := range means {
+			next[k] = mean + (now[k]-mean)*kept
+		}
+		factors, now = append(factors, next), next
+	}
+	return factors
 }
 
 // mirror expects a surge to last stretch times as long as it has so far: u slots ahead, each source

@@ -100,17 +100,26 @@ func (m *model) auto() policy {
 	const hindsight, fleeting, lasting = 0.05, 0.2, 0.8
 	w, horizon := m.workFrom(m.start), min(168, 3*len(m.history)+24)
 	return m.lookingAhead(func(seen []slot, runs []float64) []float64 {
-		lean := min(max(2*(persistence(seen)-fleeting)/(lasting-fleeting)-1, -1), 1)
+		persistence, _ := correlation(seen, 3, false, func(s *slot) []float64 { return s.volume })
+		lean := min(max(2*(persistence-fleeting)/(lasting-fleeting)-1, -1), 1)
 		shape, stretch, weight := m.shapeOf(seen), 8.0, math.Abs(lean)
 		if lean < 0 {
 			stretch = 0.25
 		}
+		factors := reverting(seen, horizon)
+		ahead := func(stretch float64) []float64 {
+			future := m.mirror(seen, shape, stretch, horizon)
+			for u := range factors {
+				future[u].factor = factors[u]
+			}
+			return m.ahead(future)
+		}
 		middle := runs // of no weight
 		var other sync.WaitGroup
 		if weight < 1 {
-			other.Go(func() { middle = m.ahead(m.mirror(seen, shape, 1, horizon)) })
+			other.Go(func() { middle = ahead(1) })
 		}
-		later := m.ahead(m.mirror(seen, shape, stretch, horizon))
+		later := ahead(stretch)
 		w, _ = m.advance(w, last(seen))
 		other.Wait()
 		for _, k := range m.hosts {
