@@ -48,10 +48,10 @@ func (r *runner) noteSpeeds(o outcome) {
 			r.links[from+" "+to] = max(r.links[from+" "+to], speed)
 		}
 	}
-	for site, speed := range o.SendSpeed {
+	for site, speed := range o.result.SendSpeed {
 		note(o.Site, site, speed)
 	}
-	for site, speed := range o.ReceiveSpeed {
+	for site, speed := range o.result.ReceiveSpeed {
 		note(site, o.Site, speed)
 	}
 }

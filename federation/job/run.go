@@ -147,7 +147,7 @@ func (r *runner) note(ctx context.Context, change func(*Report)) error {
 // An outcome is a task that has been done, under the name that it had.
 type outcome struct {
 	Task
-	Result
+	result Result
 }
 
 func shortHash(v ...any) string {
@@ -166,7 +166,7 @@ func (r *runner) do(ctx context.Context, t Task) ([]Piece, Result, error) {
 	earlier, done := r.begin(&t, hash)
 	var pieces []Piece
 	var err error
-	result := earlier.Result
+	result := earlier.result
 	if !done {
 		result, err = r.dispatcher.Do(ctx, t)
 	}
@@ -242,7 +242,7 @@ func (r *runner) count(name, hash string, o outcome, made []Piece) {
 	report := &r.report
 	r.done[hash] = o
 	r.noteSpeeds(o)
-	for _, c := range r.whole.Charges(&o.Task, o.Result) {
+	for _, c := range r.whole.Charges(&o.Task, o.result) {
 		if !r.charged[c.Key] {
 			r.charged[c.Key] = true
 			c.addTo(&report.Costs)
@@ -252,15 +252,15 @@ func (r *runner) count(name, hash string, o outcome, made []Piece) {
 		}
 	}
 	if o.Kind.Computes() {
-		t := tally{Result: o.Result.Result}
+		t := tally{Result: o.result.Result}
 		if _, t.bytes = sizeOf(o.allPieces()); o.Kind == Map && o.Cluster == nil && t.bytes > 0 {
-			t.seconds = o.Seconds
+			t.seconds = o.result.Seconds
 		}
 		r.tallies[name] = t
 		t.addTo(report)
 	}
 	if o.Kind == Reduce {
-		report.OutputRecords = o.OutputRecords
+		report.OutputRecords = o.result.OutputRecords
 		report.BytesWritten, _ = sizeOf(made)
 	}
 }
