@@ -1,21 +1,26 @@
 package broker_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"hansa/federation/api"
+	"hansa/federation/broker"
 	"hansa/federation/feed"
 	"hansa/federation/job"
+	"hansa/internal/seal"
 	"hansa/placement/online"
 )
 
@@ -27,6 +32,20 @@ func (h *hansa) forFeeds(webhooks ...string) {
 	}
 	h.settings.Webhooks = webhooks
 	h.restart()
+}
+
+// secondNode runs another broker on the same database.
+func (h *hansa) secondNode() (stop func()) {
+	ctx, cancel := context.WithCancel(h.Context())
+	node := get(broker.New(ctx, broker.Options{
+		URL: h.url, Config: &h.settings.Config, DB: h.db, Box: get(seal.Load(h.settings.MasterKey))(h), HTTP: h.http, Log: slog.New(slog.DiscardHandler),
+	}))(h)
+	var running sync.WaitGroup
+	running.Go(func() { node.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func (h *hansa) put(name, text string) {
@@ -51,7 +70,7 @@ func (h *hansa) awaitFeed(who api.Client, what string, done func(api.Feed) bool)
 }
 
 func (h *hansa) scratch() []string {
-	return get(fs.Glob(os.DirFS(h.path("state/agents")), "*/scratch/*/*"))(h)
+	return get(fs.Glob(os.DirFS(h.path("state/agents")), "*/scratch/*"))(h)
 }
 
 // dailyFeed began some days ago, and day gives the date of one of its periods.
@@ -67,6 +86,7 @@ func dailyFeed(days int) (_ api.NewFeed, day func(int) string) {
 func TestAFeedBackfillsOnceApprovedAndIsRemoved(t *testing.T) {
 	each(t, time.Minute, func(h *hansa) {
 		h.forFeeds()
+		defer h.secondNode()()
 		ana := h.person("ana", "analysts")
 		n, day := dailyFeed(5)
 		n.Span, n.Spec.AskAbove = "2", 1e-15

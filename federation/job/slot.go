@@ -111,12 +111,19 @@ func (r *runner) keptFolder(site, what string, n int) Place {
 	return r.feedFolder(site).folder(fmt.Sprintf("%s-%d-%s", what, n, r.ID))
 }
 
+// removeFeed has the feed's folder cleaned at the sites that are open, and at any that holds something.
 func (r *runner) removeFeed() {
+	holders := map[string]bool{}
 	for _, kept := range r.Slot.Holding.all() {
-		if site := r.site(kept.Folder.Site); site != nil && site.hasAgent() {
-			kept.Folder = r.feedFolder(site.Name)
+		if site := r.site(kept.Folder.Site); site == nil || !site.hasAgent() {
+			r.touched[kept.Folder] = true
 		}
-		r.touched[kept.Folder] = true
+		holders[kept.Folder.Site] = true
+	}
+	for _, site := range r.Sites {
+		if site.hasAgent() && (site.Closed == "" || holders[site.Name]) {
+			r.touched[r.feedFolder(site.Name)] = true
+		}
 	}
 }
 

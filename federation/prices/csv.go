@@ -20,7 +20,10 @@ import (
 // MaxRows is how many prices a table may have.
 const MaxRows = 20_000
 
-var columns = []string{"cloud", "region", "item", "kind", "from_tb", "price", "unit", "as_of"}
+var (
+	columns = []string{"cloud", "region", "item", "kind", "from_tb", "price", "unit", "as_of"}
+	clouds  = []string{"aws", "gcp", "openstack", "hadoop", "directory"}
+)
 
 // CSV returns the table as Parse reads it. No cell can start a formula, as Parse admits none.
 func (t Table) CSV() []byte {
@@ -129,8 +132,8 @@ func (s *sheet) rows() (Table, error) {
 }
 
 var (
-	nameForm = regexp.MustCompile(`^([a-z0-9][a-z0-9._-]{0,62})?\*?$`)
-	dateForm = regexp.MustCompile(`^([\pL\pN][\pL\pN ,./:+-]{0,40})?$`)
+	nameForm = regexp.MustCompile(`^(\*?|[a-z0-9]|[a-z0-9][a-z0-9._-]*[a-z0-9*])$`)
+	dateForm = regexp.MustCompile(`^([\pL\pN][\pL\pN\pZ,./:+-]*)?$`)
 )
 
 func (s *sheet) row(cells []string) (r Row, err error) {
@@ -155,8 +158,8 @@ func (s *sheet) row(cells []string) (r Row, err error) {
 	switch {
 	case err != nil:
 		return r, err
-	case r.Cloud == "" || strings.HasSuffix(r.Cloud, "*"):
-		return r, errors.New("cloud: it needs one, such as aws, gcp or openstack")
+	case !slices.Contains(clouds, r.Cloud):
+		return r, fmt.Errorf("cloud: %q is not one of %s", r.Cloud, strings.Join(clouds, ", "))
 	case unit == "":
 		return r, fmt.Errorf("item: %q is not one of %v", r.Item, slices.Sorted(maps.Keys(units)))
 	case needsKind && r.Kind == "":

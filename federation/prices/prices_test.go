@@ -62,6 +62,8 @@ func TestParseReadsWhatSpreadsheetsSave(t *testing.T) {
 		"aws,*,get,,,n/a":             "line 2: price",
 		"aws,*,get,,,-1":              "0 or more",
 		"aws,*,get,,,0.09 €":          "not a number",
+		"awz,*,get,,,1":               "cloud",
+		"aws,eu-west-1.,get,,,1":      "region",
 		"aws,*,fetch,,,1":             "not one of",
 		"aws,=cmd(),get,,,1":          "region",
 		"aws,*,machine,,,1":           "needs one",
