@@ -86,7 +86,9 @@ func dailyFeed(days int) (_ api.NewFeed, day func(int) string) {
 func TestAFeedBackfillsOnceApprovedAndIsRemoved(t *testing.T) {
 	each(t, time.Minute, func(h *hansa) {
 		h.forFeeds()
-		defer h.secondNode()()
+		if h.db.Shared() {
+			defer h.secondNode()()
+		}
 		ana := h.person("ana", "analysts")
 		n, day := dailyFeed(5)
 		n.Span, n.Spec.AskAbove = "2", 1e-15
