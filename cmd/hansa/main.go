@@ -95,6 +95,7 @@ func exitCode(err error) int {
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hansa",
+		Short:         "Sign in once, and compute across clouds",
 		Long:          "Sign in once, and run MapReduce wherever your scattered data is cheapest to gather.\n\n" + exitCodes,
 		Version:       server.Version(),
 		SilenceErrors: true,

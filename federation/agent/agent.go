@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -119,6 +120,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	defer attempts.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	attempts.Go(func() { a.keepScratchClean(ctx) })
 	for slots := make(chan struct{}, a.Tasks); ; {
 		select {
 		case slots <- struct{}{}:
@@ -129,7 +131,14 @@ func (a *Agent) Run(ctx context.Context) error {
 		offer, err := api.Persist(ctx, func(err error) {
 			warn.Do(func() { a.Log.Warn("cannot reach the broker; will keep trying", "error", err) })
 		}, func() (api.Offer, error) { return a.broker.Poll(ctx, api.Poll{Programs: a.programs, Slots: a.Tasks}) })
-		if err != nil && ctx.Err() == nil {
+		if status := api.Status(err); status == http.StatusNotFound || status == http.StatusTooManyRequests {
+			// These come from something in between, such as a load balancer that is being set up.
+			a.Log.Warn("cannot reach the broker; will keep trying", "error", err)
+			select {
+			case <-time.After(5 * time.Second):
+			case <-ctx.Done():
+			}
+		} else if err != nil && ctx.Err() == nil {
 			return err
 		}
 		attempts.Go(func() {

@@ -122,13 +122,16 @@ func (b *Broker) watchTasks(ctx context.Context) {
 		if len(awaited) == 0 {
 			return
 		}
+		var atWork int64
 		_, err := database.All(ctx, b.db, func(row database.Row) (none struct{}, err error) {
-			t := topic{kind: taskTopic}
-			err = row.Scan(&t.job, &t.name)
+			t, running := topic{kind: taskTopic}, int64(0)
+			err = row.Scan(&t.job, &t.name, &running)
 			delete(awaited, t)
+			atWork += running
 			return none, err
-		}, `SELECT job, name FROM tasks WHERE state = 'queued' UNION ALL SELECT job, name FROM tasks WHERE state = 'running'`)
+		}, `SELECT job, name, 0 FROM tasks WHERE state = 'queued' UNION ALL SELECT job, name, 1 FROM tasks WHERE state = 'running'`)
 		if b.report(ctx, "look for tasks that have ended", err); err == nil {
+			b.atWork.Store(atWork)
 			for t := range awaited {
 				b.bell.wake(t)
 			}

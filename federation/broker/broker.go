@@ -50,7 +50,8 @@ type Broker struct {
 	tokens   *signin.Service
 	verifier *signin.Verifier
 	bell     bell
-	restored atomic.Bool // and not yet released
+	atWork   atomic.Int64 // tasks, as last counted
+	restored atomic.Bool  // and not yet released
 }
 
 // Migrate creates or updates the broker's tables.

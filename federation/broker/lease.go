@@ -48,6 +48,12 @@ func (b *Broker) leased(ctx context.Context, agent Agent, l api.Lease) (*job.Tas
 	return task, json.Unmarshal(text, task)
 }
 
+// beatEvery keeps progress lively while few tasks run, and the database calm when many do.
+func (b *Broker) beatEvery() time.Duration {
+	const perSecond = 100
+	return min(b.lease()/5, max(500*time.Millisecond, time.Duration(b.atWork.Load())*time.Second/perSecond))
+}
+
 func (b *Broker) beat(ctx context.Context, agent Agent, beat api.Beat) (pulse api.Pulse, err error) {
 	if err := b.touch(ctx, &agent); err != nil {
 		return pulse, err

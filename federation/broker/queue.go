@@ -126,7 +126,7 @@ func (b *Broker) take(ctx context.Context, agent Agent) (*api.Assignment, error)
 	if a == nil {
 		return nil, err
 	}
-	a.Sites, a.BeatMillis = map[string]clouds.Config{}, min(b.lease()/5, 500*time.Millisecond).Milliseconds()
+	a.Sites, a.BeatMillis = map[string]clouds.Config{}, b.beatEvery().Milliseconds()
 	for _, access := range a.Task.Accesses(a.Lease.Attempt) {
 		if site := b.config.Load().Site(access.Site); site != nil {
 			a.Sites[site.Name] = site.Config

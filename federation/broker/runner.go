@@ -31,7 +31,11 @@ func (b *Broker) Run(ctx context.Context) {
 	workers.Go(func() {
 		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
 	})
-	workers.Go(func() { every(ctx, time.Hour, func() { b.report(ctx, "remove old uploads", b.expireUploads(ctx)) }) })
+	workers.Go(func() {
+		every(ctx, time.Hour, func() {
+			b.report(ctx, "remove old rows", errors.Join(b.expireUploads(ctx), Collect(ctx, b.db, time.Now())))
+		})
+	})
 	for ctx.Err() == nil {
 		b.report(ctx, "run jobs", b.serveTerm(ctx))
 		sleep(ctx, recheck)

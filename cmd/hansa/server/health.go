@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"hansa/federation/api"
+	"hansa/federation/portal"
 	"hansa/internal/database"
 	"hansa/internal/monitor"
 	"hansa/internal/network"
@@ -18,7 +20,15 @@ func (s *Server) withHealth() http.Handler {
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// An outage of the broker's database must not take sign-ins with it.
 	s.mux.Handle("GET /readyz", s.readiness(cmp.Or(s.stsDB, s.brokerDB)))
+	s.mux.Handle("GET /readyz/tokens", s.readiness(s.stsDB))
 	s.mux.Handle("GET /readyz/broker", s.readiness(s.brokerDB))
+	// A load balancer may lead here for a moment, and callers try again after this answer.
+	if s.sts == nil {
+		s.mux.Handle("/", s.readiness(nil))
+	} else if s.broker == nil {
+		s.mux.Handle(api.Prefix+"/", s.readiness(nil))
+		s.mux.Handle(portal.Path, s.readiness(nil))
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")
@@ -31,7 +41,7 @@ func (s *Server) readiness(db *database.DB) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case db == nil:
-			http.Error(w, "this node has no broker", http.StatusServiceUnavailable)
+			http.Error(w, "this node does not serve that", http.StatusServiceUnavailable)
 		case s.draining.Load():
 			http.Error(w, "this node is stopping", http.StatusServiceUnavailable)
 		case ping(r.Context(), db) != nil:

@@ -22,12 +22,15 @@ import (
 // ownKeys are the settings in which nodes may differ.
 var ownKeys = []string{"listen", "tls", "behind_proxy", "ca", "state", "master_key", "database", "agents", "serve", "metrics", "drain", "log"}
 
+// release is set by deploy/release.sh.
+var release string
+
 // Version names this build of Hansa.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
 		return info.Main.Version
 	}
-	return "(devel)"
+	return release
 }
 
 // digests returns one for each shared key of the main file, and one for each other file.
