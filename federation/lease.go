@@ -94,6 +94,11 @@ func (c *Config) Lapse(a *Agreement) string {
 	return cmp.Or(c.unproven(cmp.Or(a.Who.Organisation, c.Organisation), a.Level()), c.unproven(c.Site(a.Site).Organisation, a.Level()))
 }
 
+// CanLapse reports whether an agreement depends on the time, or on a partnership.
+func (c *Config) CanLapse(a *Agreement) bool {
+	return a.From != Moment{} || a.Until != Moment{} || !c.own(cmp.Or(a.Who.Organisation, c.Organisation)) || !c.own(c.Site(a.Site).Organisation)
+}
+
 // Level returns the proof that the agreement needs of its people's organisation, and of its site's.
 func (a *Agreement) Level() Proof {
 	if a.Needs == nil {

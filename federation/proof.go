@@ -34,9 +34,13 @@ func (p *Proof) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func (c *Config) own(organisation string) bool {
+	return organisation == c.Organisation || c.Declared(organisation).Internal
+}
+
 // ProofOf returns how far an organisation is proven now.
 func (c *Config) ProofOf(organisation string) Proof {
-	if organisation == c.Organisation || c.Declared(organisation).Internal {
+	if c.own(organisation) {
 		return Trusted
 	}
 	return c.Partners[organisation]

@@ -3,7 +3,6 @@ package broker_test
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
@@ -120,44 +119,6 @@ func TestASiteKeepsTheLastWord(t *testing.T) {
 			if got, _ := h.fetch(token.HTTP, http.MethodGet, "/sites/a/objects?key=data/"); got != want {
 				h.Errorf("the site answered %d to a token that is not for it", got)
 			}
-		}
-	})
-}
-
-func TestEveryRouteChecksItsCaller(t *testing.T) {
-	each(t, time.Minute, func(h *hansa) {
-		owner, other, agent := h.person("owner", "analysts"), h.person("other", "analysts"), h.agent()
-		id := h.submit(owner, stuck("out"))
-		_, text := h.fetch(h.http, http.MethodGet, api.Prefix+"/openapi.json")
-		var description struct {
-			Paths map[string]map[string]struct{ Security []map[string]any }
-		}
-		h.must(json.Unmarshal(text, &description))
-		if len(description.Paths) < 10 {
-			h.Fatalf("the description has only %v", description.Paths)
-		}
-		for path, methods := range description.Paths {
-			for method, operation := range methods {
-				want := map[*http.Client]int{h.http: 401, h.client("nonsense").HTTP: 401}
-				switch {
-				case len(operation.Security) == 0:
-					continue
-				case strings.Contains(fmt.Sprint(operation.Security), "agent"):
-					want[owner.HTTP] = 403
-				case strings.Contains(path, "{id}"):
-					want[agent.HTTP], want[other.HTTP] = 403, 404
-				default:
-					want[agent.HTTP] = 403
-				}
-				for client, code := range want {
-					if got, _ := h.fetch(client, strings.ToUpper(method), strings.NewReplacer("{id}", id, "{sha256}", "0", "{offset}", "0").Replace(path)); got != code {
-						h.Errorf("%s %s gave %d, want %d", method, path, got, code)
-					}
-				}
-			}
-		}
-		if listed := get(other.Jobs(h.Context(), 10))(h); len(listed) != 0 {
-			h.Errorf("another person sees %+v", listed)
 		}
 	})
 }

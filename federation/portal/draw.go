@@ -93,8 +93,8 @@ func drawFlows(plan *placement.Plan) drawing {
 		} else if len(s.Route) > 2 {
 			f.Note += " via " + strings.Join(s.Route[1:len(s.Route)-1], ", ")
 		}
-		note := "1 input"
-		if len(s.inputs) > 1 {
+		note := strings.TrimPrefix(s.inputs[0][strings.Index(s.inputs[0], ":")+1:], "//")
+		if note = strings.TrimPrefix(note, s.Route[0]+"/"); len(s.inputs) > 1 {
 			note = fmt.Sprint(len(s.inputs), " inputs")
 		}
 		d.Flows = append(d.Flows, f)
@@ -111,11 +111,17 @@ func drawFlows(plan *placement.Plan) drawing {
 		d.Height = max(d.Height, y+48+nodeHeight+4)
 	}
 	for i := range d.Nodes {
-		if n := &d.Nodes[i]; len(n.Name) > 14 {
-			n.Name, n.Full = n.Name[:13]+"…", n.Name+"\n"+n.Full
-		}
+		n := &d.Nodes[i]
+		n.Name, n.Note, n.Full = shorten(n.Name, 12), shorten(n.Note, 16), n.Name+"\n"+n.Full
 	}
 	return d
+}
+
+func shorten(s string, most int) string {
+	if letters := []rune(s); len(letters) > most {
+		return string(letters[:most-1]) + "…"
+	}
+	return s
 }
 
 var modeNames = map[placement.Mode]string{placement.Raw: "raw", placement.Compressed: "compressed", placement.Partial: "mapped first", "local": "stays where it is"}

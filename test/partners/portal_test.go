@@ -70,8 +70,7 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	// A mistake keeps what was typed, and the keyboard alone gets from the form to the plan.
 	b.Await("Preview the plan", browser.Click(".top .primary"))
 	inputs := "site://lubeck/data/\rsite://bergen/data/\rsite://london/data/\rsite://bruges/data/"
-	b.Await("no agreement lets", browser.Type("[name=inputs]", inputs+"\tsite://lubeck/data/out/\tbuiltin:words\tbuiltin:sum\tbuiltin:sum\r"), chromedp.WaitVisible("#errorText"),
-		chromedp.Evaluate[chromedp.Void](`void (errorText.textContent = errorText.textContent.toLowerCase())`))
+	b.Await("No agreement lets", browser.Type("[name=inputs]", inputs+"\tsite://lubeck/data/out/\tbuiltin:words\tbuiltin:sum\tbuiltin:sum\r"))
 	b.Shot("refusal")
 	b.Await("Run this job", chromedp.SetValue("[name=output]", "site://bergen/results/words/"), chromedp.SetValue("[name=project]", "lexicon"), browser.Type("[name=output]", "\r"))
 	b.Shot("plan")
@@ -105,7 +104,7 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	b.Await("asked for that", agree, browser.Click("#cancel"))
 
 	ana := league.login(b, func() {})
-	ana.write("feed.yaml", "name: words\nschedule: daily\ninputs: site://lubeck/data/url/\noutput: site://bergen/results/daily/%Y-%m-%d/\nmapper: builtin:words\nreducer: builtin:sum\n")
+	ana.write("feed.yaml", "name: words\nschedule: daily\ninputs: site://lubeck/data/url/\noutput: site://bergen/results/daily/%F/\nmapper: builtin:words\nreducer: builtin:sum\n")
 	ana.run(0, "", "feeds", "add", "feed.yaml")
 	b.Open(portal+"feeds", "daily")
 	b.Await("paused", browser.Click("#pause-words"))
@@ -146,7 +145,7 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	b.Open(portal, "Sign in")
 	b.Await("Recent jobs", browser.SignIn(idp.User, idp.Password))
 	b.Open(league.URL+"/adfs/oauth2/logout", "Sign out?")
-	b.Await("signed out", browser.Click("button"))
+	b.Await("signed out", browser.Click("#signOutButton"))
 	b.Open(portal, "Sign in")
 }
 

@@ -61,6 +61,7 @@ func found(t *testing.T) (a, b *organisation) {
 		must(t, err)
 		both, certificates = append(both, &organisation{s, t}), append(certificates, certificate...)
 	}
+	both[1].URL = strings.Replace(both[1].URL, "127.0.0.1", "localhost", 1) // cookies take no notice of ports
 	for _, o := range both {
 		o.write("authorities.pem", string(certificates))
 	}
@@ -154,7 +155,7 @@ func (o *organisation) login(b *browser.Browser, signIn func()) person {
 		if link := strings.TrimSpace(lines.Text()); strings.HasPrefix(link, "https://") {
 			b.Open(link, "the hansa command")
 			if signIn(); !strings.Contains(browser.Eval[string](b, "document.body.innerText"), "You are signed in") {
-				b.Await("You are signed in", browser.Click("button"))
+				b.Await("You are signed in", browser.Click("#continueButton"))
 			}
 		}
 	}

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -86,6 +88,21 @@ func (s *Settings) samlParty(site *federation.Site) (party sts.Party, err error)
 	return party, err
 }
 
+// consoleProviders returns those whose people an agreement lets open the console. One that can lapse
+// lets nobody, since only the broker knows whether it holds.
+func (s *Settings) consoleProviders(a federation.Agreement) (providers []string) {
+	organisation := cmp.Or(a.Who.Organisation, s.Organisation)
+	if !slices.Contains(a.Allow, federation.Credentials) || len(a.Stores) > 0 || s.CanLapse(&a) {
+		return nil
+	}
+	for _, provider := range s.Tokens.Providers {
+		if s.OrganisationOf(federation.Person{Provider: provider}) == organisation {
+			providers = append(providers, regexp.QuoteMeta(provider))
+		}
+	}
+	return providers
+}
+
 func (s *Settings) roleRules(audience string) (console, roles string, err error) {
 	for _, a := range s.Agreements {
 		site := s.Site(a.Site)
@@ -103,7 +120,8 @@ func (s *Settings) roleRules(audience string) (console, roles string, err error)
 		if a.Who.Group == "" {
 			who = `EXISTS([Type == "` + claims.Subject + `", Value == "` + a.Who.Subject + `"])`
 		}
-		if slices.Contains(a.Allow, federation.Credentials) && len(a.Stores) == 0 {
+		if providers := s.consoleProviders(a); providers != nil {
+			who += ` && EXISTS([Type == "` + claims.Provider + `", Value =~ "^(` + strings.Join(providers, "|") + `)$"])`
 			console += who + " => " + settings.Permit
 		} else {
 			who += " && " + byBroker
