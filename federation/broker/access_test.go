@@ -135,7 +135,7 @@ func TestPartnersStrangersAndNeighboursAtEveryRouteAndPage(t *testing.T) {
 	each(t, time.Minute, func(h *hansa) {
 		ctx := h.Context()
 		h.edit(append(guildsSite, "", roles,
-			"sites:", "sites:\n  - {name: d, cloud: directory, jurisdiction: eu, stores: [{url: \"site://d/hidden/\"}], prices: {egress: 0, compute: 0, storage: 0}}",
+			"sites:", "sites:\n  - {name: d, cloud: directory, jurisdiction: eu, stores: [{url: \"site://d/hidden/\"}], prices: {egress: 9, compute: 9, storage: 0}}",
 			"agreements:", "agreements:\n  - {site: d, who: {group: fishers}, allow: [read, write, run]}")...)
 		owner, operator := h.person("hiddenowner", "analysts", "fishers"), h.person("operator", "operators")
 		stranger, neighbour := h.person("stranger"), h.person("neighbour", "analysts", "jewellers")

@@ -3,7 +3,6 @@ package broker_test
 import (
 	"bytes"
 	"crypto/rand"
-	"fmt"
 	"math"
 	"net/http"
 	"os"

@@ -202,7 +202,7 @@ func TestPlansAvoidASiteThatIsDrainedOrDownOrOutOfQuota(t *testing.T) {
 		h.agent()
 		plannedAt := func(want, because string) {
 			h.Helper()
-			s := wordCount("", "site://a/data/in")
+			s := wordCount("site://a/data/never", "site://a/data/in")
 			s.PlanOnly = true
 			if p := h.wait(analyst, h.submit(analyst, s), job.Succeeded).Plan; p.Site != want || !strings.Contains(fmt.Sprint(p.Candidates), because) {
 				h.Errorf("want %s, as %q, got %+v", want, because, p.Candidates)

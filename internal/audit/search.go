@@ -80,7 +80,11 @@ func (q Query) conditions() (lead string, leadArgs []any, others []string, args 
 }
 
 // Search returns the next page. Its work is bounded, whatever the size of the trail.
-func Search(ctx context.Context, db *database.DB, q Query) (page Page, err error) {
+func Search(ctx context.Context, db *database.DB, q Query) (Page, error) {
+	return search(ctx, db, q, maxScan)
+}
+
+func search(ctx context.Context, db *database.DB, q Query, scan int) (page Page, err error) {
 	floor, ceiling := idAt(q.Since), "g"
 	if !q.Until.IsZero() {
 		ceiling = idAt(q.Until)
@@ -91,7 +95,7 @@ func Search(ctx context.Context, db *database.DB, q Query) (page Page, err error
 	lead, leadArgs, others, args := q.conditions()
 	where := ` FROM audit WHERE id >= $1 AND id < $2 AND ` + lead
 	if len(others) > 0 {
-		err := db.QueryRow(ctx, fmt.Sprintf(`SELECT id%s ORDER BY id DESC LIMIT 1 OFFSET %d`, where, maxScan), append([]any{floor, ceiling}, leadArgs...)...).Scan(&page.Next)
+		err := db.QueryRow(ctx, fmt.Sprintf(`SELECT id%s ORDER BY id DESC LIMIT 1 OFFSET %d`, where, scan), append([]any{floor, ceiling}, leadArgs...)...).Scan(&page.Next)
 		if err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return page, err
 		}

@@ -50,7 +50,8 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	terms := func(until, quota string) string { return fmt.Sprintf(leagueSettings, guild.URL, until, quota) }
 	league.write("data/in/a", "the league's own\n")
 	guild.write("cellar/in/a", strings.Repeat("salt herring\n", 100_000))
-	league.start(terms("2099-01-01", "2MB"))
+	guild.write("cellar/large/a", strings.Repeat("amber\n", 300_000))
+	league.start(terms("2099-01-01", "3MB"))
 	guild.start(fmt.Sprintf(guildSettings, league.URL))
 
 	// Both are called ana and are analysts, and only their providers tell them apart.
@@ -74,7 +75,7 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	must(t, err)
 	defer agent.Stop()
 	eventually(t, "the partnership take effect", func() bool { return guest.command("whoami").Run() == nil })
-	guest.run(0, "0 B of 2.0 MB computed", "whoami")
+	guest.run(0, "0 B of 3.0 MB computed", "whoami")
 	guest.run(0, "$500.00", "sites")
 
 	count := func(input, output string, more ...string) []string {
@@ -88,7 +89,7 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	if must(t, err); string(part) != "herring\t100000\nsalt\t100000\n" || own.Site != "hall" || leased.Site != "hall" || math.Abs(leased.CostUSD-0.65) > 0.001 {
 		t.Errorf("the league's job ran at %s, and the guild's at %s for $%g, giving %q", own.Site, leased.Site, leased.CostUSD, part)
 	}
-	guest.run(1, `the quota of the lease "analysts at guild" at site hall is 2.0 MB`, count("site://cellar/data/in/", "site://cellar/data/more/")...)
+	guest.run(1, `the quota of the lease "analysts at guild" at site hall is 3.0 MB`, count("site://cellar/data/large/", "site://cellar/data/more/")...)
 	guest.run(1, "there is no job", "jobs", "show", own.ID)
 	host.run(1, "there is no job", "jobs", "show", leased.ID)
 

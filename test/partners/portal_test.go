@@ -29,7 +29,7 @@ sites:
     region: no-west
     jurisdiction: norway
     stores: [{url: "site://bergen/data/", export: {raw: [eu, uk]}}, {url: "site://bergen/results/", export: {raw: eu}}]
-    prices: {egress: 0.05, compute: 0.002}
+    prices: {egress: 0.05, compute: 0.002, storage: 0.02}
   - {name: london, cloud: directory, region: uk-south, jurisdiction: uk, stores: [{url: "site://london/data/", export: {raw: [eu, norway]}}], prices: {egress: 0.12, compute: 0.005}}
   - {name: bruges, cloud: directory, region: eu-west, jurisdiction: eu, stores: [{url: "site://bruges/data/", export: {raw: [uk, norway]}}], prices: {egress: 0.08, compute: 0.004}}
 agreements:
