@@ -115,7 +115,7 @@ func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limi
 	for _, part := range []interface{ Mount(*http.ServeMux) }{
 		browser, s.upstream, oauthServer, samlServer, wsfedServer,
 		&wstrust.Server{URL: host, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now},
-		api, &admin.Desk{API: api, DB: db, Find: s.find, Bearer: oauthServer.Bearer},
+		api, &admin.Desk{API: api, DB: db, Find: s.find, Bearer: oauthServer.Bearer, Upstream: s.upstream},
 	} {
 		part.Mount(s.mux)
 	}

@@ -63,7 +63,7 @@ type door struct {
 }
 
 const (
-	herringJob = `{"spec": {"inputs": ["site://a/data/in"], "output": "site://a/data/x", "mapper": "builtin:words", "project": "herring"}`
+	herringJob = `{"spec": {"inputs": ["site://a/data/in"], "output": "site://a/data/x/%F", "mapper": "builtin:words", "project": "herring"}`
 	aLease     = `{"lease": {"job": "{id}", "task": "{task}", "attempt": 1}`
 	aDigest    = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 	jobForm    = "--b\r\nContent-Disposition: form-data; name=from\r\n\r\n{id}\r\n--b--\r\n"
@@ -91,7 +91,7 @@ var agentRoutes = map[string]struct {
 }{
 	"POST /agent/poll": {200, `{"programs": false}`}, "POST /agent/beat": {409, aLease + `, "bytes": 0, "activity": 0}`},
 	"POST /agent/chunk": {409, aLease + `, "sha256": "", "offset": 0}`}, "POST /agent/credential": {409, aLease + `, "site": "d"}`},
-	"POST /agent/finish": {409, aLease + "}"},
+	"POST /agent/finish": {409, aLease + "}"}, "POST /agent/closed": {200, `{"jobs": ["{finished}"]}`},
 }
 
 var openRoutes = []string{"POST /agent/enrol", "POST /join", "GET /join/{request}"}
@@ -135,21 +135,21 @@ func TestPartnersStrangersAndNeighboursAtEveryRouteAndPage(t *testing.T) {
 	each(t, time.Minute, func(h *hansa) {
 		ctx := h.Context()
 		h.edit(append(guildsSite, "", roles,
-			"sites:", "sites:\n  - {name: d, cloud: directory, jurisdiction: eu, stores: [{url: \"site://d/hidden/\"}], prices: {egress: 9, compute: 9, storage: 0}}",
-			"agreements:", "agreements:\n  - {site: d, who: {group: fishers}, allow: [read, write, run]}")...)
-		owner, operator := h.person("hiddenowner", "analysts", "fishers"), h.person("operator", "operators")
+			"sites:", "sites:\n  - {name: d, cloud: directory, jurisdiction: eu, stores: [{url: \"site://d/private/\"}], prices: {egress: 9, compute: 9, start: 9, storage: 0}}",
+			"agreements:", "agreements:\n  - {site: d, who: {group: fishers}, allow: [read, write, run]}\n  - {site: a, who: {group: fishers}, allow: [read, write, run]}")...)
+		owner, operator := h.person("privateowner", "fishers"), h.person("operator", "operators")
 		stranger, neighbour := h.person("stranger"), h.person("neighbour", "analysts", "jewellers")
 		h.admit(operator)
 		theirs, ours := h.agent(), get(h.enrol(get(broker.Invite(ctx, h.db, "d"))(h)))(h)
-		finished := h.wait(owner, h.submit(owner, inProject("herring", wordCount("site://a/data/hidden"))), job.Succeeded).ID
-		s := inProject("herring", wordCount("site://d/hidden/out", "site://d/hidden/in"))
+		finished := h.wait(owner, h.submit(owner, inProject("herring", wordCount("site://a/data/private", "site://a/data/in"))), job.Succeeded).ID
+		s := inProject("herring", wordCount("site://d/private/out", "site://d/private/in"))
 		id := h.submit(owner, s)
 		task := h.take(ours).Lease.Task
 		s.Spec.Output += "2/%F"
-		feedID := get(owner.AddFeed(ctx, api.NewFeed{Definition: feed.Definition{Settings: feed.Settings{Name: "hiddenfeed", Schedule: "daily"}, Spec: s.Spec}}))(h).ID
+		feedID := get(owner.AddFeed(ctx, api.NewFeed{Definition: feed.Definition{Settings: feed.Settings{Name: "privatefeed", Schedule: "daily"}, Spec: s.Spec}}))(h).ID
 		h.submit(neighbour, wordCount("site://c/data/out", "site://c/data/in")) // for the poll
 
-		fill := strings.NewReplacer("{id}", id, "{task}", task, "{site}", "a", "{partner}", "guild", "{name}", feedID, "{feed}", feedID,
+		fill := strings.NewReplacer("{id}", id, "{finished}", finished, "{task}", task, "{site}", "a", "{partner}", "guild", "{name}", feedID, "{feed}", feedID,
 			"{sha256}", strings.Repeat("0", 64), "{offset}", "0", "{$}", "", "{verb}", "pause")
 		try := func(who string, client *http.Client, prefix, route, body string, want int) string {
 			h.Helper()
@@ -158,20 +158,20 @@ func TestPartnersStrangersAndNeighboursAtEveryRouteAndPage(t *testing.T) {
 			// The query asks each listing for all that it might give.
 			got, answer := h.send(client, method, prefix+fill.Replace(path)+"?all=true&by=person&name=operator&from="+id, contentType, fill.Replace(body))
 			if got != want {
-				h.Errorf("%s as %s gave %d, want %d: %.300s", route, who, got, want, answer)
+				h.Errorf("%s as %s gave %d, want %d: %.100q", route, who, got, want, answer)
 			}
 			return answer
 		}
 		keepsSecrets := func(who string, client *http.Client, prefix, route, body string, want int) {
 			h.Helper()
 			answer := try(who, client, prefix, route, body, want)
-			secrets := []string{"hidden", finished}
+			secrets := []string{"private", finished}
 			if want == http.StatusOK {
 				secrets = append(secrets, id, "herring") // a refusal may repeat what was asked for
 			}
 			for _, secret := range secrets {
 				if strings.Contains(answer, secret) {
-					h.Errorf("%s tells %s of %q: %.300s", route, who, secret, answer)
+					h.Errorf("%s tells %s of %q: %.100q", route, who, secret, answer)
 				}
 			}
 		}
@@ -198,7 +198,7 @@ func TestPartnersStrangersAndNeighboursAtEveryRouteAndPage(t *testing.T) {
 		}
 		h.wantAll(served, slices.Collect(maps.Keys(pages)))
 		theirs.HTTP.CheckRedirect = h.with("", "").CheckRedirect
-		strangers, neighbours, owners, operators := h.browser("stranger"), h.browser("neighbour"), h.browser("hiddenowner"), h.browser("operator")
+		strangers, neighbours, owners, operators := h.browser("stranger"), h.browser("neighbour"), h.browser("privateowner"), h.browser("operator")
 		for route, d := range pages {
 			signIn := map[bool]int{true: http.StatusSeeOther, false: http.StatusUnauthorized}[strings.HasPrefix(route, "GET")]
 			keepsSecrets("nobody", h.with("Cookie", "hansa-portal=nonsense"), "/portal", route, d.body, signIn)
@@ -212,7 +212,7 @@ func TestPartnersStrangersAndNeighboursAtEveryRouteAndPage(t *testing.T) {
 
 		// Those who may see the secrets do, and nothing above has changed anything.
 		for _, route := range []string{"GET /jobs", "GET /jobs/new", "GET /feeds", "GET /usage", "GET /usage.csv"} {
-			if answer := try("the owner", owners, "/portal", route, "", http.StatusOK); strings.Count(answer, "hidden") < map[bool]int{true: 1, false: 2}[strings.HasSuffix(route, "csv")] {
+			if answer := try("the owner", owners, "/portal", route, "", http.StatusOK); strings.Count(answer, "private") < map[bool]int{true: 1, false: 2}[strings.HasSuffix(route, "csv")] {
 				h.Errorf("%s shows the owner only %s", route, answer)
 			}
 		}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"hansa/federation/api"
+	"hansa/federation/job"
 	"hansa/internal/database"
 )
 
@@ -43,12 +45,19 @@ func Collect(ctx context.Context, db *database.DB, at time.Time) error {
 
 // closedJobs tells an agent which of the folders in its scratch belong to no work any more. A job
 // that the broker does not know is not among them: it may be newer than a restored database.
-func (b *Broker) closedJobs(ctx context.Context, _ Agent, asked api.Folders) (closed api.Folders, _ error) {
+// Nor is one that could not have used the agent's site.
+func (b *Broker) closedJobs(ctx context.Context, agent Agent, asked api.Folders) (closed api.Folders, _ error) {
 	for _, id := range asked.Jobs {
-		if err := b.db.QueryRow(ctx, `SELECT 1 FROM jobs WHERE id = $1 AND closed = 1`, id).Scan(new(int)); err == nil {
-			closed.Jobs = append(closed.Jobs, id)
-		} else if !errors.Is(err, sql.ErrNoRows) {
+		if err := b.db.QueryRow(ctx, `SELECT 1 FROM jobs WHERE id = $1 AND closed = 1`, id).Scan(new(int)); errors.Is(err, sql.ErrNoRows) {
+			continue
+		} else if err != nil {
 			return closed, err
+		}
+		r, err := b.load(ctx, id)
+		if err != nil {
+			return closed, err
+		} else if slices.ContainsFunc(r.order.Sites, func(s job.Site) bool { return s.Name == agent.Site }) {
+			closed.Jobs = append(closed.Jobs, id)
 		}
 	}
 	return closed, nil

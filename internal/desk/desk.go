@@ -43,7 +43,7 @@ type Application struct {
 	Kind string `json:"kind" enum:"application,console"`
 }
 
-// A Trust is a relying party, a client, or one of the token service's own keys.
+// A Trust is a relying party, an upstream provider, or one of the token service's own keys.
 type Trust struct {
 	Name         string        `json:"name"`
 	Kind         string        `json:"kind"`

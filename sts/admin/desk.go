@@ -9,12 +9,14 @@ import (
 	"hansa/internal/database"
 	"hansa/internal/desk"
 	"hansa/sts/identity"
+	"hansa/sts/upstream"
 )
 
 // A Desk answers the broker's questions, which package desk lists. Set every field.
 type Desk struct {
 	*API
-	DB *database.DB
+	DB       *database.DB
+	Upstream *upstream.Server
 	// Find returns who has a name, or a refusal.
 	Find func(ctx context.Context, name string) (identity.Principal, error)
 	// Bearer returns whose token for the broker this is.

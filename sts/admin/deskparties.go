@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"hansa/internal/desk"
 	"hansa/sts/claims"
@@ -18,6 +19,7 @@ import (
 	"hansa/sts/rules"
 	"hansa/sts/trail"
 	"hansa/sts/trust"
+	"hansa/sts/upstream"
 )
 
 // from is the context of a browser at an address. One that is not given is outside.
@@ -101,10 +103,19 @@ func (d *Desk) trusts(ctx context.Context, _ struct{}) ([]desk.Trust, error) {
 			if t.Kind = "SAML"; len(party.XML.Replies) == 0 && len(party.XML.PassiveReplies) > 0 {
 				t.Kind = "WS-Federation"
 			}
-			t.Certificates = certificatesOf(party.XML)
+			t.Certificates = certificatesOf(party.XML.Signing, party.XML.Encryption, party.XML.ValidUntil)
 		}
 		all = append(all, t)
 	}
+	d.Upstream.Each(func(p *upstream.Provider, described *metadata.Provider, err error) {
+		t := desk.Trust{Name: cmp.Or(p.Title, p.Name), Kind: "Provider", Identifier: cmp.Or(p.Identifier, p.URL), Certificates: []desk.Certificate{}}
+		if err != nil {
+			t.Closed = err.Error()
+		} else if described != nil {
+			t.Certificates = certificatesOf(described.Signing, nil, described.ValidUntil)
+		}
+		all = append(all, t)
+	})
 	entries, err := d.Pipeline.Keys.Entries(ctx)
 	for _, e := range entries {
 		if state := e.State(now); state == keys.Signing || state == keys.Next {
@@ -115,18 +126,18 @@ func (d *Desk) trusts(ctx context.Context, _ struct{}) ([]desk.Trust, error) {
 	return all, err
 }
 
-func certificatesOf(x *trust.XML) []desk.Certificate {
+func certificatesOf(signing []metadata.Certificate, encryption metadata.Certificate, validUntil time.Time) []desk.Certificate {
 	all := []desk.Certificate{}
 	add := func(use string, der []byte) {
 		for _, c := range metadata.Parse(der) {
 			all = append(all, desk.Certificate{Use: use, Subject: c.Subject.CommonName, Expires: c.NotAfter})
 		}
 	}
-	for _, der := range x.Signing {
+	for _, der := range signing {
 		add("signing", der)
 	}
-	if add("encryption", x.Encryption); !x.ValidUntil.IsZero() {
-		all = append(all, desk.Certificate{Use: "metadata", Expires: x.ValidUntil})
+	if add("encryption", encryption); !validUntil.IsZero() {
+		all = append(all, desk.Certificate{Use: "metadata", Expires: validUntil})
 	}
 	return all
 }

@@ -103,10 +103,8 @@ func portal(ctx context.Context, o options) (results []result, err error) {
 		return nil, errors.Join(fmt.Errorf("the statement has $%g of $%g", s.USD, total), err)
 	}
 	browser := idp.NewBrowser(server.HTTP)
-	browser.CheckRedirect = func(next *http.Request, _ []*http.Request) error { // short of the page, whose form signs out
-		return map[bool]error{true: http.ErrUseLastResponse}[next.URL.Path == "/portal/"]
-	}
-	if err := signInToPortal(ctx, browser, server.URL); err != nil {
+	// The sign-in ends at a file, since this browser would send a page's form, which signs out.
+	if _, err := browser.Visit(ctx, server.URL+"/portal/usage.csv"); err != nil {
 		return nil, err
 	}
 
@@ -133,7 +131,9 @@ func portal(ctx context.Context, o options) (results []result, err error) {
 	if err := measure("operator", slices.Concat(everyonesPages, operatorsPages)); err != nil {
 		return nil, err
 	}
-	if err := server.Change(ctx, func() error { return server.Write("hansa.yaml", portalSettings(server.URL, databases, "admins: {group: others}")) }); err != nil {
+	if err := server.Change(ctx, func() error {
+		return server.Write("hansa.yaml", portalSettings(server.URL, databases, "admins: {group: others}"))
+	}); err != nil {
 		return nil, err
 	}
 	err = measure("member", everyonesPages)
@@ -157,15 +157,6 @@ var (
 		{api.Prefix + "/audit?limit=1000", "token.issue"},
 	}
 )
-
-func signInToPortal(ctx context.Context, browser *idp.Browser, url string) error {
-	// The browser takes the last redirect for a form to post, which the portal refuses.
-	page, err := browser.Visit(ctx, url+"/portal/")
-	if err == nil && browser.Passwords != 1 {
-		err = fmt.Errorf("the portal asked for no password: %s", page.Body)
-	}
-	return err
-}
 
 func timePage(ctx context.Context, hc *http.Client, url, want string) (milliseconds float64, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)

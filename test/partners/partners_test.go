@@ -119,9 +119,8 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 
 	// endless starts a job that is mapping at the hall when it returns.
 	endless := func(name string) string {
-		guest.write("map.sh", "[ \"$(wc -l)\" -lt 100000 ] || sleep 600\n") // a sample passes
 		id := decode[api.Job](t, guest.run(0, "", "run", "--json", "--detach", "--input", "site://cellar/data/in/", "--output", "site://cellar/data/"+name,
-			"--mapper", "sh map.sh", "--file", "map.sh")).ID
+			"--mapper", "sleep 600")).ID
 		eventually(t, "the job mapping", func() bool {
 			return slices.ContainsFunc(decode[api.Job](t, guest.run(0, "", "jobs", "show", id, "--json")).Work, func(w api.Work) bool { return w.Kind.Computes() && w.Running > 0 })
 		})
