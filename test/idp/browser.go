@@ -43,19 +43,39 @@ type Page struct {
 
 // Visit opens an address, and goes on through sign-in forms as User and through forms that only carry a token.
 func (b *Browser) Visit(ctx context.Context, address string) (page Page, err error) {
-	method := http.MethodGet
-	for range 8 {
-		req, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(page.Fields.Encode()))
-		if err != nil {
+	page, err = b.Open(ctx, address)
+	for range 7 {
+		if err != nil || page.Next == nil || isExample(page.Next) {
 			return page, err
 		}
-		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		if page, err = b.load(req); err != nil || page.Next == nil || isExample(page.Next) {
-			return page, err
-		}
-		method, address = http.MethodPost, page.Next.String()
+		page, err = b.Submit(ctx, page)
 	}
-	return page, fmt.Errorf("the browser goes round in circles at %s: %s", address, page.Body)
+	return page, fmt.Errorf("the browser goes round in circles at %s: %s", page.Next, page.Body)
+}
+
+// Open opens an address, and stops at the first page.
+func (b *Browser) Open(ctx context.Context, address string) (Page, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return Page{}, err
+	}
+	return b.load(req)
+}
+
+// Submit posts a page's form, with some names and values in place of its own.
+func (b *Browser) Submit(ctx context.Context, page Page, fields ...string) (Page, error) {
+	if page.Next == nil {
+		return page, fmt.Errorf("there is no form in %s", page.Body)
+	}
+	for i := 0; i < len(fields); i += 2 {
+		page.Fields.Set(fields[i], fields[i+1])
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, page.Next.String(), strings.NewReader(page.Fields.Encode()))
+	if err != nil {
+		return page, err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	return b.load(req)
 }
 
 func (b *Browser) load(req *http.Request) (Page, error) {

@@ -159,7 +159,8 @@ func (s *Server) Write(name, text string) error {
 	return os.WriteFile(filepath.Join(s.Dir, name), []byte(text), 0o644)
 }
 
-func (s *Server) command(ctx context.Context, args ...string) *exec.Cmd {
+// Command returns hansa with some arguments, to be run in the server's folder.
+func (s *Server) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, s.Program, args...)
 	cmd.Dir, cmd.Env = s.Dir, []string{"PATH=/usr/bin:/bin", "HANSA_LOOPBACK_ONLY=1", "HANSA_HOME=" + filepath.Join(s.Dir, "home")}
 	return cmd
@@ -167,7 +168,7 @@ func (s *Server) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Operate runs an operator's command.
 func (s *Server) Operate(ctx context.Context, stdin string, args ...string) (string, error) {
-	cmd := s.command(ctx, args...)
+	cmd := s.Command(ctx, args...)
 	cmd.Stdin = strings.NewReader(stdin + "\n")
 	return Output(cmd)
 }
@@ -175,7 +176,7 @@ func (s *Server) Operate(ctx context.Context, stdin string, args ...string) (str
 // Start serves until Stop.
 func (s *Server) Start(ctx context.Context) (err error) {
 	log := &Process{LogFile: filepath.Join(s.Dir, "hansa.log")}
-	s.Process, err = Start(ctx, s.command(context.WithoutCancel(ctx), "serve"), log.LogFile, func() bool { return strings.Contains(log.Log(), "msg=ready") })
+	s.Process, err = Start(ctx, s.Command(context.WithoutCancel(ctx), "serve"), log.LogFile, func() bool { return strings.Contains(log.Log(), "msg=ready") })
 	return err
 }
 

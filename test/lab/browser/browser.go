@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,23 +29,27 @@ type Browser struct {
 	Ctx context.Context // for chromedp itself
 }
 
-// Start starts a browser, which ends with the test. A detour such as "localhost:443 127.0.0.1:8443"
-// sends it elsewhere for a host and port, as a split DNS would.
-func Start(t *testing.T, detours ...string) *Browser {
+// Start starts a browser, which ends with the test.
+func Start(t *testing.T, options ...chromedp.ExecAllocatorOption) *Browser {
 	t.Helper()
 	b := &Browser{t: t}
-	rules := "MAP " + strings.Join(append(detours, "localhost 127.0.0.1", "*.localhost 127.0.0.1", "* ~NOTFOUND"), ", MAP ") + ", EXCLUDE 127.0.0.1"
 	path, err := exec.LookPath("chromium")
 	b.check(err)
-	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
+	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(900, 760), chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", rules))...)
+		Detour("*.localhost", "127.0.0.1"),
+	}, options)...)
 	t.Cleanup(cancel)
 	b.Ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
 	b.check(chromedp.Do(b.Ctx))
 	return b
+}
+
+// Detour sends a browser elsewhere for a host and port, as a split DNS would.
+func Detour(from, to string) chromedp.ExecAllocatorOption {
+	return chromedp.Flag("host-resolver-rules", "MAP "+from+" "+to+", MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 }
 
 func (b *Browser) check(err error) {

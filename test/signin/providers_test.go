@@ -1,0 +1,101 @@
+//go:build lab && linux
+
+package signin
+
+import (
+	"bytes"
+	"encoding/base64"
+	"strings"
+	"testing"
+	"time"
+
+	"hansa/internal/network"
+	"hansa/sts/claims"
+	"hansa/test/idp"
+	"hansa/test/lab/browser"
+)
+
+func (w *world) entity() string { return "http://" + w.host + "/adfs/services/trust" }
+
+func TestSignInAtSimpleSAMLphp(t *testing.T) {
+	t.Parallel()
+	w := prepare(t)
+	at := w.address()
+	w.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=uni", "-keyout", "idp.key", "-out", "idp.pem")
+	for _, name := range []string{"config.php", "authsources.php", "saml20-idp-hosted.php", "adfs-idp-hosted.php", "adfs-sp-remote.php"} {
+		w.fill(name, "@AT@", at, "@ENTITY@", w.entity())
+	}
+	w.serve(at, w.command("php", "-d", "display_errors=0", "-S", at, "-t", "/usr/share/simplesamlphp/www"))
+	w.check(w.Write("trusts/uni.xml", w.open("http://"+at+"/saml2/idp/metadata.php").says("urn:uni").Body))
+	w.start(`identity: {title: Northern Research, help: "mailto:help@example.org"}
+clients: [{id: app, redirect: "https://app.example/", hybrid: true, rules: all.rules, providers: [local, uni, legacy, research]}]
+providers:
+  - {name: uni, title: The University, type: saml, metadata: "http://` + at + `/saml2/idp/metadata.php", identifier: "urn:uni", domains: uni.example, groups: {physics: uni-physics}}
+  - {name: legacy, title: The Old Campus, type: wsfed, identifier: "urn:uni:wsfed", url: "http://` + at + `/module.php/adfs/idp/prp.php", signing_certificate: ../idp.pem}
+  - {name: research, type: federation, metadata: uni.xml}`)
+	w.check(w.Write("hansa.xml", w.open(w.URL+idp.MetadataPath).Body))
+	signIn := func(hint string) told {
+		var b *tab
+		w.check(w.Await(t.Context(), func() bool { // until the metadata has been fetched
+			b = w.open(w.authorize(hint))
+			return !strings.Contains(b.Body, "cannot be reached")
+		}))
+		return b.says("AuthState").submit("username", "bea", "password", password).submit().told()
+	}
+	got := signIn("&login_hint=bea@uni.example")
+	w.want("over SAML", []any{got["email"], got["group"], got[claims.DisplayName], got["sub"]}, []any{"[bea@uni.example]", "[uni-physics]", "[Béa <Ito> & Co]", signIn("&whr=urn:uni")["sub"]})
+	if legacy := signIn("&whr=legacy"); legacy.one(claims.Provider) != "legacy" || legacy.one("sub") == got.one("sub") || legacy["group"] != nil {
+		t.Errorf("over WS-Federation: %v", legacy)
+	}
+
+	// Only a real browser withholds cookies from another site's POST, and confines a form's redirects.
+	b := browser.Start(t)
+	b.Open(w.URL+"/adfs/account", "The University")
+	b.Shot("providers")
+	b.Phone()
+	b.Await("Its name", browser.Click("#provider-search"))
+	b.Await("urn:uni", browser.Type("#searchInput", "UNI\r"))
+	b.Shot("search")
+	b.Open(w.URL+"/adfs/account", "The University")
+	b.Await("Enter your username", browser.Type("#userNameInput", "bea@uni.example\r"))
+	b.Await("signed in as bea@uni.example", browser.Type("#username", "bea"), browser.Type("#password", password+"\r"))
+}
+
+func TestSignInAtAnOpenIDProvider(t *testing.T) {
+	t.Parallel()
+	w := prepare(t)
+	at := w.address()
+	w.check(w.Write("people.json", `{"bea": {"email": "bea@op.example", "name": "Bea", "groups": ["physics", "admins"]}, "cy": {"groups": "physics"}}`))
+	w.serve(at, w.command("node", w.fill("oidc-provider.cjs", "@AT@", at)))
+	w.start(`
+providers: [{name: op, type: oidc, url: "http://` + at + `", client_id: hansa, secret_file: secret, parameters: {prompt: consent}, domains: op.example, groups: physics}]
+parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.example/", allow: physics, attributes: [email, name]}]`)
+	wiki := w.URL + "/adfs/ls/idpinitiatedsignon?loginToRp=wiki"
+	signIn := func(name string) *tab {
+		return w.open(wiki+"&whr=op").submit("login", name, "password", password).submit().says("SAMLResponse")
+	}
+	bea, cy := signIn("bea"), signIn("cy")
+	if token, _ := base64.StdEncoding.DecodeString(bea.Fields.Get("SAMLResponse")); !bytes.Contains(token, []byte(">bea@op.example<")) || !bytes.Contains(token, []byte(">Bea<")) {
+		t.Errorf("the wiki is told %s", token)
+	}
+	if testing.Short() {
+		return
+	}
+	w.check(w.Write("people.json", `{"cy": {"groups": []}}`))
+	time.Sleep(2*time.Minute + time.Second)
+	bea.open(wiki).says("loginForm")
+	cy.open(wiki).says("do not let")
+}
+
+func TestSignInAtAnotherHansa(t *testing.T) {
+	t.Parallel()
+	w, home := prepare(t), prepare(t)
+	home.start(`clients: [{id: host, redirect: "` + w.URL + `/adfs/ls/oidc/partner", offline: true, attributes: [email, groups]}]`)
+	w.check(w.Write("cert.pem", w.run("cat", w.CAFile, home.CAFile)))
+	w.start(app + `providers: [{name: partner, type: oidc, url: "` + home.URL + `/adfs", client_id: host, domains: example.org, groups: {analysts: visitors}}]`)
+	var err error
+	w.HTTP, err = network.Loopback(w.CAFile)
+	w.check(err)
+	got := w.open(w.authorize("&whr=partner")).submit().told()
+	w.want("the partner's person", []any{got["email"], got["group"], got[claims.Provider]}, "[[ana@example.org] [visitors] [partner]]")
+}

@@ -1,0 +1,2 @@
+<?php
+$metadata['@ENTITY@'] = ['prp' => '@HANSA@/adfs/ls/', 'simplesaml.nameidattribute' => 'uid'];
