@@ -45,7 +45,7 @@ func (b *Broker) conditions(ctx context.Context, c *federation.Config, a ledger.
 	if err != nil {
 		return nil, err
 	}
-	health, err := Health(ctx, b.db, c)
+	health, err := sitesHealth(ctx, b.db, c, false)
 	agents := map[string]job.Agent{}
 	for site, programs := range sandboxed {
 		h := health[site]
@@ -102,15 +102,21 @@ func (b *Broker) giveUpOnSites(ctx context.Context, since int64) error {
 
 // Health returns how each site stands.
 func Health(ctx context.Context, db *database.DB, c *federation.Config) (map[string]api.Health, error) {
+	return sitesHealth(ctx, db, c, true)
+}
+
+// sitesHealth can spare a submission the counting of queues, which may be long.
+func sitesHealth(ctx context.Context, db *database.DB, c *federation.Config, withQueues bool) (map[string]api.Health, error) {
 	all := map[string]api.Health{}
 	for _, site := range c.Sites {
 		h := api.Health{State: api.Up}
 		var seen int64
 		var drained int
 		if err := db.QueryRow(ctx, `SELECT COUNT(*) FILTER (WHERE seen > $2), COALESCE(SUM(slots) FILTER (WHERE seen > $2), 0), COALESCE(MAX(seen), 0),
-			(SELECT COUNT(*) FROM tasks WHERE site = $1 AND state = 'running'), (SELECT COUNT(*) FROM tasks WHERE site = $1 AND state = 'queued'),
+			(SELECT COUNT(*) FROM tasks WHERE site = $1 AND state = 'running'),
+			CASE WHEN $3 = 1 THEN (SELECT COUNT(*) FROM tasks WHERE site = $1 AND state = 'queued') ELSE 0 END,
 			(SELECT COUNT(*) FROM drained_sites WHERE site = $1) FROM agents WHERE site = $1`,
-			site.Name, liveSince(c)).Scan(&h.Agents, &h.Slots, &seen, &h.Running, &h.Queued, &drained); err != nil {
+			site.Name, liveSince(c), flag(withQueues)).Scan(&h.Agents, &h.Slots, &seen, &h.Running, &h.Queued, &drained); err != nil {
 			return nil, err
 		}
 		if seen > 0 {

@@ -80,7 +80,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 		if _, err := tx.Exec(ctx, `INSERT INTO jobs (id, owner, owner_name, organisation, project, request_key, request_hash,
 			plan_only, output, job_order, report, sealed_grant, created, leases) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 			id, who.Subject, who.Name, account.Organisation, account.Project, key, hash, flag(s.PlanOnly),
-			order.Output.URL.Folder().String(), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
+			[]byte(order.Output.URL.Folder().String()), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
 			return err
 		}
 		if err := holdUploads(ctx, tx, cmp.Or(who.uploader, who.Subject), `INSERT INTO job_uploads`, id, order.Files); err != nil {
@@ -135,10 +135,17 @@ func findSubmitted(ctx context.Context, q database.Querier, who caller, key, has
 
 // admit checks that there is room for a job, and that no other has its output.
 func admit(ctx context.Context, tx *database.Tx, who caller, order *job.Order) error {
+	const writing = ` FROM jobs WHERE ended = 0 AND plan_only = 0 AND output `
+	// All that is below a folder sorts from its slash to the byte after that, which is "0".
+	folder := order.Output.URL.Folder().String()
 	var running, overlapping int
-	err := tx.QueryRow(ctx, `SELECT COUNT(*) FILTER (WHERE owner = $1),
-			COUNT(*) FILTER (WHERE plan_only = 0 AND (substr(output, 1, length(CAST($2 AS TEXT))) = $2 OR substr($2, 1, length(output)) = output))
-		FROM jobs WHERE closed = 0 AND ended = 0`, who.Subject, order.Output.URL.Folder().String()).Scan(&running, &overlapping)
+	err := tx.QueryRow(ctx, `SELECT (SELECT COUNT(*) FROM jobs WHERE ended = 0 AND owner = $1), (SELECT COUNT(*)`+writing+`>= $2 AND output < $3)`,
+		who.Subject, []byte(folder), []byte(folder[:len(folder)-1]+"0")).Scan(&running, &overlapping)
+	for end := len(order.Output.URL.Scheme + "://"); end < len(folder)-1 && err == nil && overlapping == 0; end++ {
+		if folder[end] == '/' {
+			err = tx.QueryRow(ctx, `SELECT COUNT(*)`+writing+`= $1`, []byte(folder[:end+1])).Scan(&overlapping)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

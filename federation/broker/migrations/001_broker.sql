@@ -47,7 +47,7 @@ CREATE TABLE jobs (
     plan_only    BIGINT NOT NULL,
     state        TEXT NOT NULL DEFAULT 'running', -- as in the report
     leases       TEXT NOT NULL,            -- JSON: their names, by site
-    output       TEXT NOT NULL,
+    output       BYTEA NOT NULL,           -- so that it sorts by bytes in any locale
     job_order    TEXT NOT NULL,            -- JSON
     report       TEXT NOT NULL,            -- JSON
     sealed_grant BYTEA,                    -- NULL once the job is closed
@@ -66,6 +66,8 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_owner ON jobs (owner, created, id, state, project) WHERE plan_only = 0;
 CREATE INDEX jobs_by_project ON jobs (organisation, project, created, id, state) WHERE plan_only = 0;
 CREATE INDEX jobs_by_organisation ON jobs (organisation, created, id, state) WHERE plan_only = 0;
+CREATE INDEX jobs_unfinished ON jobs (owner) WHERE ended = 0;
+CREATE INDEX jobs_writing ON jobs (output) WHERE ended = 0 AND plan_only = 0;
 CREATE INDEX jobs_by_runner ON jobs (runner, closed);
 CREATE INDEX jobs_open ON jobs (ended) WHERE closed = 0;
 
