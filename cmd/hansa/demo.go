@@ -115,6 +115,7 @@ It is all still running. In another terminal, try these ("hansa" is "go run ./cm
   hansa --home "%[1]s" run "%[2]s" --output site://bergen/results/again/ --site london
   hansa --home "%[1]s" login %[4]s
     (as %[5]s, with the password %[6]s)
+The portal is at %[4]s/portal/, with the same name and password.
 Change a price in %[3]s, and plan again.
 Ctrl-C stops the demo and removes its files.`
 

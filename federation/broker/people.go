@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"hansa/federation"
 	"hansa/federation/api"
@@ -27,6 +28,9 @@ type acquaintance struct {
 }
 
 func findPeople(ctx context.Context, db *database.DB, subjectOrName string) ([]acquaintance, error) {
+	if !utf8.ValidString(subjectOrName) || strings.ContainsRune(subjectOrName, 0) {
+		return nil, nil // PostgreSQL would refuse the question
+	}
 	return database.All(ctx, db, func(row database.Row) (a acquaintance, err error) {
 		var groups []byte
 		var seen int64

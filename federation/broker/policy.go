@@ -129,7 +129,7 @@ func (r *record) sitesUsed() []string {
 	for _, source := range r.order.Sources {
 		sites = append(sites, source.Surveyor)
 	}
-	if plan := r.report.Plan; plan != nil {
+	if plan := latestPlan(r.report); plan != nil {
 		for _, move := range plan.Moves {
 			sites = append(sites, move.Route...)
 		}

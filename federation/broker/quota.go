@@ -11,6 +11,7 @@ import (
 	"hansa/federation/job"
 	"hansa/federation/ledger"
 	"hansa/internal/database"
+	"hansa/placement"
 )
 
 // This file keeps jobs within the monthly budgets of projects and organisations, and the quotas of leases.
@@ -18,12 +19,16 @@ import (
 // overQuota is the cause of a job that one of those had no room for.
 const overQuota job.Cause = "over-quota"
 
+func latestPlan(report job.Report) *placement.Plan {
+	if n := len(report.Revisions); n > 0 {
+		return &report.Revisions[n-1].Plan
+	}
+	return report.Plan
+}
+
 // estimate returns what a job's latest plan expects to use at each site.
 func estimate(order *job.Order, report job.Report) map[string]ledger.Use {
-	uses, plan := map[string]ledger.Use{}, report.Plan
-	if n := len(report.Revisions); n > 0 {
-		plan = &report.Revisions[n-1].Plan
-	}
+	uses, plan := map[string]ledger.Use{}, latestPlan(report)
 	switch {
 	case order.PlanOnly:
 	case plan != nil:

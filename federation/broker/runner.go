@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -146,7 +147,7 @@ func (j journal) Note(ctx context.Context, report job.Report) error {
 		}
 		return audit.Write(ctx, tx, audit.Event{
 			Action: "job.end", Actor: j.account.Person, Target: report.Output, Job: report.ID,
-			Detail: map[string]string{"state": string(report.State)},
+			Detail: map[string]string{"state": string(report.State), "cause": string(report.Cause), "bytes_moved": fmt.Sprint(report.BytesMoved)},
 		})
 	})
 }

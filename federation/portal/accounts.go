@@ -64,7 +64,7 @@ func (v *visit) access() error {
 	if asking {
 		person, err = v.broker.Rights(v.ctx, other)
 	}
-	return v.showWith(page{Template: "access", Title: "Access", Data: data{"Person": person, "Asking": asking, "Query": query}}, err)
+	return v.showWith(page{Template: "access", Title: "Access", Data: data{"Person": person, "Query": query}}, err)
 }
 
 func (v *visit) search() api.Search {

@@ -199,7 +199,7 @@ func chartOf(s ledger.Statement) chart {
 	power := math.Pow(10, math.Floor(math.Log10(highest)))
 	steps := []float64{1, 2, 4, 6, 8, 10, 20}
 	top := power * steps[slices.IndexFunc(steps, func(step float64) bool { return step*power >= highest })]
-	c.Top, c.Half = words.Dollars(top), words.Dollars(top/2)
+	c.Top, c.Half = price(top), price(top/2)
 	days := first.AddDate(0, 1, -1).Day()
 	for i := range days {
 		day, slot := first.AddDate(0, 0, i), 100/float64(days)

@@ -57,6 +57,7 @@ func (p page) Administers() bool {
 var functions = template.FuncMap{
 	"static":  func(name string) string { return Path + "static/" + version() + "/" + name },
 	"dollars": words.Dollars,
+	"price":   price,
 	"size":    words.Size,
 	"gb":      gigabytes,
 	"seconds": func(s float64) string { return words.Duration(time.Duration(s * float64(time.Second))) },
@@ -79,6 +80,15 @@ var functions = template.FuncMap{
 
 // openers start the API's messages, which otherwise may start with a name that must keep its case.
 var openers = strings.Fields("a the there this no you it its at only nobody cannot job project site residency asking listing searching draining several refused validation")
+
+// price leaves off the zeros past the cents, since a set price is exact.
+func price(usd float64) string {
+	text := words.Dollars(usd)
+	for dot := strings.IndexByte(text, '.'); dot >= 0 && len(text) > dot+3 && text[len(text)-1] == '0'; {
+		text = text[:len(text)-1]
+	}
+	return text
+}
 
 func gigabytes(gb float64) string { return words.Size(int64(gb * 1e9)) }
 

@@ -28,7 +28,7 @@ jurisdiction: eu
 organisations:
   - {name: league, admins: {group: analysts}}
   - {name: guild, admins: {group: analysts}}
-providers: [{name: guild, type: oidc, url: "%s/adfs", client_id: league, groups: [analysts]}]
+providers: [{name: guild, type: oidc, url: "%s/adfs", client_id: league, groups: [analysts], guests: true}]
 sites:
   - {name: hall, cloud: directory, jurisdiction: eu, stores: [{url: "site://hall/data/"}], prices: {egress: 0.01, compute: 1}}
   - {name: cellar, organisation: guild, cloud: directory, jurisdiction: eu, stores: [{url: "site://cellar/data/", export: {organisations: league}}], prices: {egress: 0, compute: 0}}
@@ -77,6 +77,7 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	eventually(t, "the partnership take effect", func() bool { return guest.command("whoami").Run() == nil })
 	guest.run(0, "0 B of 3.0 MB computed", "whoami")
 	guest.run(0, "$500.00", "sites")
+	abroad.Open(league.URL+"/portal/access", "50% of the site")
 
 	count := func(input, output string, more ...string) []string {
 		return append([]string{"run", "--json", "--input", input, "--output", output, "--mapper", "builtin:words", "--combiner", "builtin:sum", "--reducer", "builtin:sum"}, more...)

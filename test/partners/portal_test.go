@@ -58,7 +58,7 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	guild.start("organisation: guild\n")
 	request := decode[partner.Membership](t, guild.operate("partners", "ask", league.URL, "--contact", "<script>ops</script>@guild.example", "--json"))
 	b, portal := browser.Start(t), league.URL+"/portal/"
-	must(t, chromedp.Do(b.Ctx, chromedp.EmulateViewport(1280, 680)))
+	must(t, chromedp.Do(b.Ctx, chromedp.EmulateViewport(1280, 640)))
 	text := func() string { return browser.Eval[string](b, "document.body.innerText") }
 
 	b.Open(league.URL, "Sign in")
@@ -123,7 +123,8 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	b.Open(portal+"audit", "Only refusals")
 	b.Await("output=site://bergen/results/words/", browser.Type("[name=store]", "site://london/data/\r"))
 	b.Shot("audit-store")
-	b.Open(portal+"access?organisation=guild", "25% of the site")
+	b.Open(portal+"access", "Budget this month")
+	b.Await("25% of the site", browser.Type("[name=organisation]", "guild\r"))
 
 	tour := func(prefix string) {
 		for _, name := range []string{"", "jobs", "jobs/new", "feeds", "usage", "sites", "access", "partners", "agreements", "trusts", "rules", "audit"} {

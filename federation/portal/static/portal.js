@@ -1,4 +1,4 @@
-// Every page works without this. It asks before what cannot be undone, and keeps live pages fresh.
+// Every page works without this. It asks before what cannot be undone, fits tables, and keeps live pages fresh.
 "use strict";
 
 document.addEventListener("submit", (event) => {
@@ -6,9 +6,16 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-// A table that is wider than the window must be reachable by keyboard, to be scrolled.
-function markScrollers() {
+// On a phone each cell needs its column's name. Elsewhere a table that is too wide must be reachable by keyboard.
+function fitTables() {
   for (const box of document.querySelectorAll(".scroll")) {
+    const table = box.querySelector("table"), heads = table.tHead.rows[0].cells;
+    for (const cell of table.querySelectorAll("td")) {
+      const head = heads[cell.cellIndex];
+      cell.dataset.label = head.firstElementChild ? "" : head.textContent.trim().replace(/^./, (c) => c.toUpperCase());
+      cell.toggleAttribute("data-empty", !cell.textContent.trim());
+    }
+    table.classList.add("labelled");
     if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
   }
 }
@@ -24,7 +31,7 @@ function replace(id, fresh) {
   const offsets = [...old.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   shown[id] = fresh.innerHTML;
   old.replaceWith(fresh);
-  markScrollers();
+  fitTables();
   fresh.querySelectorAll(".scroll").forEach((box, i) => { box.scrollLeft = offsets[i] ?? 0; });
   if (focus < 0) return;
   // Never hand the focus to another button, such as Run where Cancel was.
@@ -47,5 +54,5 @@ async function follow() {
   }
 }
 
-markScrollers();
+fitTables();
 if (document.querySelector("main[data-live]")) follow();
