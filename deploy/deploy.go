@@ -78,7 +78,7 @@ func needsAt(c *federation.Config, site *federation.Site) (needs []need) {
 		if n.write || allows(federation.Read) {
 			n.stores = c.StoresOf(a)
 		}
-		n.scratch = site.HasScratch() && c.Standing(federation.Person{Subject: a.Who.Subject, Groups: []string{a.Who.Group}}, site.Name).Uses(a.Role)
+		n.scratch = site.HasScratch() && c.NeedsScratch(a)
 		needs = append(needs, n)
 	}
 	return needs

@@ -173,9 +173,17 @@ func (s Standing) Uses(role string) bool {
 }
 
 // Standing returns p's footing at a site.
-func (c *Config) Standing(p Person, site string) Standing {
-	var s Standing
-	for _, a := range c.AgreementsOf(p) {
+func (c *Config) Standing(p Person, site string) Standing { return standing(c.AgreementsOf(p), site) }
+
+// NeedsScratch reports whether jobs could ever reach a site's scratch in an agreement's role.
+func (c *Config) NeedsScratch(a Agreement) bool {
+	// Those that can lapse may leave this one to stand alone.
+	lasting := slices.DeleteFunc(slices.Clone(c.Agreements), func(b Agreement) bool { return b.Who != a.Who || c.CanLapse(&b) })
+	return standing(lasting, a.Site).Uses(a.Role) || c.CanLapse(&a) && !a.onlyCredentials()
+}
+
+func standing(agreements []Agreement, site string) (s Standing) {
+	for _, a := range agreements {
 		if a.Site != site || a.onlyCredentials() {
 			continue
 		}

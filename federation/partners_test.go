@@ -98,3 +98,13 @@ func TestMistakesInPartnersTerms(t *testing.T) {
 		}
 	}
 }
+
+func TestACloudsTrustIncludesScratchForALeaseThatDoesNotHoldYet(t *testing.T) {
+	policy, err := prepare(t, partners)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if lease := policy.Agreements[3]; policy.Lapse(&lease) == "" || !policy.NeedsScratch(lease) || !policy.NeedsScratch(policy.Agreements[0]) {
+		t.Error("the cloud would refuse the guild's jobs their scratch once it has joined")
+	}
+}

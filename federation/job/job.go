@@ -35,7 +35,7 @@ type Report struct {
 	State State  `json:"state" enum:"running,succeeded,failed,cancelled"`
 	Step  string `json:"step,omitempty" doc:"survey, gather, reduce, commit or copy, while the job runs"`
 	Error string `json:"error,omitempty"`
-	Cause Cause  `json:"cause,omitempty" doc:"missing-input, missing-file, output-exists, archived or over-budget, if that is why it failed"`
+	Cause Cause  `json:"cause,omitempty" doc:"missing-input, missing-file, output-exists, archived, over-budget or over-quota, if that is why it failed"`
 
 	Output   string `json:"output"`
 	Programs string `json:"programs" doc:"The digest of the job's commands, settings and files"`

@@ -16,6 +16,11 @@ func TestOpenStack(t *testing.T) {
 	container := must(c.AdminCredential(t.Context())).Endpoint + "/data"
 	store := c.open(t, c.hc, "data", c.identity(nil), c.access("data", "", true))
 	c.shared(t)
+	t.Run("GivesTheAuditID", func(t *testing.T) {
+		if id := must(c.AdminCredential(t.Context())).AuditID; len(id) != 22 {
+			t.Errorf("Keystone's audit id is %q", id)
+		}
+	})
 	t.Run("KeepsEncoding", func(t *testing.T) {
 		c.keepsEncoding(t, func(stored string) {
 			c.raw(t, http.MethodPut, container+"/gzip/a.txt", stored, "Content-Encoding", "gzip")
