@@ -111,11 +111,11 @@ func outcomeText(j api.Job) string {
 		{"Failed attempts", "", dollars(j.WastedUSD)},
 		{"Cost", dollars(p.CostUSD), dollars(j.CostUSD + j.WastedUSD)},
 	}
-	text := terminal.Table(rows)
+	lines := []string{terminal.Table(rows)}
 	for _, revision := range j.Revisions {
-		text += "\n" + revisionText(revision)
+		lines = append(lines, revisionText(revision))
 	}
-	return text
+	return strings.Join(lines, "\n")
 }
 
 func revisionText(r job.Revision) string {

@@ -21,6 +21,7 @@ import (
 	"hansa/federation/feed"
 	"hansa/federation/job"
 	"hansa/internal/seal"
+	"hansa/mapreduce"
 	"hansa/placement/online"
 )
 
@@ -160,6 +161,42 @@ func TestAFeedCountsLateObjectsOnceAndReportsOverwrittenOnes(t *testing.T) {
 	})
 }
 
+func TestAFeedTakesAllThatItHoldsAlong(t *testing.T) {
+	for _, reducers := range []int{0, 3} {
+		t.Run(fmt.Sprint(reducers, " reducers"), func(t *testing.T) {
+			each(t, time.Minute, func(h *hansa) {
+				store := func(a, b float64) {
+					h.stop()
+					h.settings.Site("a").Prices.Storage, h.settings.Site("b").Prices.Storage, h.settings.Site("a").Prices.Start = &a, &b, 0
+					h.restart()
+				}
+				store(0, 1e9)
+				ana := h.person("ana", "analysts")
+				n, _ := dailyFeed(0)
+				n.Schedule, n.Start, n.Window, n.Span = "1s", "", "1", "2m"
+				n.Spec = job.Spec{Inputs: []string{"site://a/data/in", "site://b/data/in"}, Output: "site://b/data/out/%F-%H%M%S"}
+				n.Spec.Mapper, n.Spec.Reducers = mapreduce.ParseProgram("builtin:words"), &reducers
+				get(ana.AddFeed(h.Context(), n))(h)
+				h.awaitFeed(ana, "data at a", func(f api.Feed) bool { return f.Site == "a" && f.HeldPeriods == 1 })
+				h.put("a/in/2", "z x")
+				store(1e9, 0)
+				moved := h.awaitFeed(ana, "a move", func(f api.Feed) bool { return f.Site == "b" && f.Totals.Objects == 3 })
+				get(ana.PauseFeed(h.Context(), "words"))(h)
+				var records []string
+				for _, part := range get(filepath.Glob(get(filepath.Glob(h.path("b/out/*")))(h)[moved.Slots-1] + "/part-*"))(h) {
+					records = append(records, strings.Fields(strings.ReplaceAll(string(get(os.ReadFile(part))(h)), "\t1", ""))...)
+				}
+				if slices.Sort(records); fmt.Sprint(records) != "[x x y y z]" || moved.Totals.Moves != 1 {
+					h.Errorf("after %d moves the output has %q", moved.Totals.Moves, records)
+				}
+				h.eventually("nothing held at a", func() bool {
+					return len(get(filepath.Glob(h.path("state/agents/a/scratch/*/held-*")))(h)) == 0
+				})
+			})
+		})
+	}
+}
+
 func TestAFailingFeedCallsItsWebhookAndLosesNothing(t *testing.T) {
 	each(t, time.Minute, func(h *hansa) {
 		calls := make(chan map[string]any, 10)
@@ -239,9 +276,10 @@ func TestFailedAttemptsCountAgainstTheBudget(t *testing.T) {
 		for {
 			a := h.take(agent)
 			o := api.Outcome{Lease: a.Lease, Result: new(job.Result)}
-			if a.Task.Kind == job.Reduce {
+			switch a.Task.Kind {
+			case job.Reduce:
 				o = api.Outcome{Lease: a.Lease, Failure: &job.Failure{Message: "cut off", Retry: true, Used: &job.Traffic{Sent: map[string]int64{"a": 1e9}}}}
-			} else if a.Task.Kind == job.Survey {
+			case job.Survey:
 				o.Result.Products = []job.Product{{Form: "manifest", Covers: 1e6}}
 			}
 			if get(agent.Finish(h.Context(), o))(h); o.Failure != nil {

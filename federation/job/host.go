@@ -153,7 +153,7 @@ func (r *runner) chooseHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if from := cmp.Or(r.slot.Holding.Site, r.plan.Site); plan.Site == from && plan.Site == r.plan.Site {
+	if moves := cmp.Or(r.slot.Holding.Site, plan.Site) != plan.Site; !moves && plan.Site == r.plan.Site {
 		r.adopt(plan, "")
 		return nil
 	}

@@ -242,8 +242,8 @@ func (r *runner) moveHeld(ctx context.Context) error {
 func (r *runner) hold(ctx context.Context, chunks []chunk) error {
 	arrived := map[int][]Piece{}
 	for _, c := range chunks {
-		for _, run := range c.pieces {
-			arrived[c.manifests[0].Period] = append(arrived[c.manifests[0].Period], run)
+		if period := c.manifests[0].Period; len(c.pieces) > 0 {
+			arrived[period] = append(arrived[period], c.pieces...)
 		}
 	}
 	return r.change(ctx, slices.Sorted(maps.Keys(arrived)), func(ctx context.Context, period int, into Place) ([]Piece, error) {
