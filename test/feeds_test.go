@@ -247,3 +247,18 @@ func TestFeedsDearPlansAskFirst(t *testing.T) {
 	wantOutput(t, output, w.small.counts)
 	wantCleanScratch(t)
 }
+
+func TestFeedsJobPlansAgainWithoutASiteThatIsLost(t *testing.T) {
+	configure(t, settings{compute: map[string]float64{"aws": 5, "gcp": 5, "openstack": 5}})
+	output := newOutput("aws")
+	id := asAnalyst(t, "run", wordCount(t, &w.small, output, "--detach")...).ID
+	waitForWork(t, id, "onprem", job.Prepare, func(w api.Work) bool { return w.Done > 0 })
+	w.agents["onprem"].kill()
+	j := asAnalyst(t, "jobs wait", id)
+	must(t, w.agents["onprem"].start())
+	if j.Plan.Site != "onprem" || j.Site == "onprem" || len(j.Revisions) == 0 || j.BytesRead != w.small.total() {
+		t.Errorf("the report is %+v", j.Report)
+	}
+	wantOutput(t, output, w.small.counts)
+	wantCleanScratch(t)
+}

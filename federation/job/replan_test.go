@@ -166,6 +166,27 @@ func TestEarlierRunsCorrectTheEstimate(t *testing.T) {
 	}
 }
 
+func TestALoneObjectIsSampledFromItsStart(t *testing.T) {
+	for _, rows := range []int{100, 1_500_000} { // the sample takes all of the first, and part of the second
+		b := twoSites(t)
+		var text strings.Builder
+		for row := range rows {
+			fmt.Fprintln(&text, "w", row%5000)
+		}
+		b.write("a", "in/1", "title\n"+text.String())
+		spec := wordCount(b.url("b", "out"), b.url("a", "in"))
+		if rows == 100 { // a large object is mapped in pieces, so only a small one's title can be relied on
+			spec.Mapper = mapreduce.ParseProgram(`awk 'NR == 1 && $0 != "title" { exit 1 } { print $2 "\t1" }'`)
+		}
+		m := b.start(spec)
+		m.order.PlanOnly = true
+		wantState(t, m.run(), Succeeded, "")
+		if s := m.results["survey-0"].Sample; s.Mapped.Bytes == 0 || (s.Mapped.Power < 0.2) != (rows > 100) || s.Output.Bytes == 0 {
+			t.Errorf("%d rows gave %+v", rows, s)
+		}
+	}
+}
+
 // coldDriver lists one object.
 type coldDriver struct {
 	adapters.Driver

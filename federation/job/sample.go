@@ -149,17 +149,20 @@ func (a *attempt) sample(ctx context.Context, picks *picker) error {
 	if err != nil || a.Programs.IsZero() || a.Programs.Jar != nil || s.Stored == 0 {
 		return err
 	}
-	return a.try(ctx, s, halves(heads))
+	if len(heads) > 1 {
+		return a.try(ctx, s, halves(heads), false)
+	}
+	// The second half of an object may mean nothing without the first, so the whole stands in for it.
+	var start []head
+	if first := heads[0]; first.stored < objects[0].Size {
+		first.records = first.records[:bytes.LastIndexByte(first.records[:len(first.records)/2], '\n')+1]
+		start = []head{first}
+	}
+	return a.try(ctx, s, [2][]head{start, heads}, true)
 }
 
-// halves deals out the heads evenly, and cuts a lone one in two.
+// halves deals out the heads evenly.
 func halves(heads []head) (two [2][]head) {
-	if len(heads) == 1 {
-		first, second := heads[0], heads[0]
-		cut := bytes.LastIndexByte(first.records[:len(first.records)/2], '\n') + 1
-		first.records, second.records = first.records[:cut], first.records[cut:]
-		return [2][]head{{first}, {second}}
-	}
 	var sizes [2]int
 	for _, h := range heads {
 		i := slices.Index(sizes[:], min(sizes[0], sizes[1]))
@@ -169,11 +172,15 @@ func halves(heads []head) (two [2][]head) {
 }
 
 // try runs the job on a sample, in memory. Each half is mapped once, and the whole is their runs merged.
-func (a *attempt) try(ctx context.Context, s *Sample, halves [2][]head) error {
+// If they are nested, the second is the whole.
+func (a *attempt) try(ctx context.Context, s *Sample, halves [2][]head, nested bool) error {
 	var runs [2][]mapreduce.Run
 	var mapped, output [3]int64 // for each half, and for the whole
 	start := time.Now()
 	for i, heads := range halves {
+		if len(heads) == 0 {
+			continue
+		}
 		task := a.trial(a.Log, func(data *io.SectionReader) error {
 			if mapped[i] = data.Size(); data.Size() > largestSample {
 				return nil // a mapper that swells its input: do not hold that in memory
@@ -212,16 +219,23 @@ func (a *attempt) try(ctx context.Context, s *Sample, halves [2][]head) error {
 		return nil
 	}
 	both := slices.Concat(runs[0], runs[1])
-	if len(both) == 2 {
+	if nested {
+		both, runs[1], mapped[1], mapped[2] = runs[1], nil, mapped[0], mapped[1]
+	} else if len(both) == 2 {
 		if err := measure(a.Engine.Map, &mapped[2], both); err != nil {
 			return err
 		}
 	}
-	output = mapped
+	if output = mapped; max(mapped[0], mapped[1]) > largestSample {
+		runs, both = [2][]mapreduce.Run{}, nil
+	}
 	for i, runs := range [][]mapreduce.Run{runs[0], runs[1], both} {
 		if err := measure(a.Engine.Reduce, &output[i], runs); err != nil {
 			return err
 		}
+	}
+	if nested {
+		output[1] = output[0]
 	}
 	s.Mapped, s.Output = fit(mapped[0], mapped[1], mapped[2]), fit(output[0], output[1], output[2])
 	return nil
