@@ -17,7 +17,7 @@ func TestOpenStack(t *testing.T) {
 	store := c.open(t, c.hc, "data", c.identity(nil), c.access("data", "", true))
 	c.shared(t)
 	t.Run("GivesTheAuditID", func(t *testing.T) {
-		if id := must(c.AdminCredential(t.Context())).AuditID; len(id) != 22 {
+		if id := must(c.Config.Exchange(t.Context(), c.hc, c.identity(nil), []adapters.Access{c.access("data", "", false)})).AuditID; len(id) != 22 {
 			t.Errorf("Keystone's audit id is %q", id)
 		}
 	})
