@@ -87,7 +87,7 @@ func New(ctx context.Context, cfg Config, db *database.DB, box *seal.Box, log *s
 	p.Trail, errs[3] = trail.Open(ctx, db, limits, log)
 	p.Keys, errs[4] = keys.Open(ctx, db, box, base.Hostname(), p.Now)
 	errs[5] = once.Migrate(ctx, db)
-	s.People, errs[6] = people.Open(ctx, db, p.Now)
+	s.People, errs[6] = people.Open(ctx, db)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}

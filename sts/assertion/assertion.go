@@ -4,7 +4,6 @@ package assertion
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -72,10 +71,12 @@ type Content struct {
 // attributes returns the claims that have no place of their own in an assertion.
 func (c *Content) attributes() (groups []claims.List, err error) {
 	for _, claim := range c.Claims {
-		for _, text := range slices.AppendSeq([]string{claim.Type, claim.Value}, maps.Values(claim.Properties)) {
-			if !xmldoc.CanHold(text) {
-				return nil, identity.Refuse("the claim %.200q holds a character that XML cannot carry", claim.Type)
-			}
+		fits := xmldoc.CanHold(claim.Type) && xmldoc.CanHold(claim.Value)
+		for _, text := range claim.Properties {
+			fits = fits && xmldoc.CanHold(text)
+		}
+		if !fits {
+			return nil, identity.Refuse("the claim %.200q holds a character that XML cannot carry", claim.Type)
 		}
 	}
 	return slices.DeleteFunc(c.Claims.ByType(), func(group claims.List) bool {
@@ -134,6 +135,7 @@ func (c *Content) SAML2(key *keys.Key) (*etree.Element, error) {
 }
 
 func addValues(attribute *etree.Element, tag string, group claims.List) {
+	attribute.Child = slices.Grow(attribute.Child, len(group))
 	for _, claim := range group {
 		xmldoc.Add(attribute, tag).SetText(claim.Value)
 	}

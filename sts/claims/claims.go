@@ -61,14 +61,18 @@ func (l List) Has(claimType, value string) bool {
 func (l List) ByType() []List {
 	var groups []List
 	place, seen := make(map[string]int), make(map[[2]string]bool, len(l))
-	for _, c := range l {
+	for at, c := range l {
 		if seen[[2]string{c.Type, c.Value}] {
 			continue
 		}
 		seen[[2]string{c.Type, c.Value}] = true
 		i, known := place[c.Type]
 		if !known {
-			i, place[c.Type], groups = len(groups), len(groups), append(groups, nil)
+			run := slices.IndexFunc(l[at:], func(other Claim) bool { return other.Type != c.Type }) // a type's claims mostly stand together
+			if run < 0 {
+				run = len(l) - at
+			}
+			i, place[c.Type], groups = len(groups), len(groups), append(groups, make(List, 0, run))
 		}
 		groups[i] = append(groups[i], c)
 	}

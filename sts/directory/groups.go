@@ -73,7 +73,7 @@ func (w *person) tokenGroups(ctx context.Context) (all []*group, err error) {
 		}
 		for _, sid := range chunk {
 			g := &group{name: names[sid], sid: FormatSID([]byte(sid))}
-			d.groups.put(sid, g, now.Add(groupFresh))
+			d.groups.put(strings.Clone(sid), g, now.Add(groupFresh))
 			all = append(all, g)
 		}
 	}
@@ -116,15 +116,16 @@ func (w *person) nestedGroups(ctx context.Context) (all []*group, err error) {
 	}
 	level = append(level, w.listedGroups(w.entry)...)
 	now, seen := d.Now(), make(map[string]bool, len(level))
+	all = make([]*group, 0, len(level))
 	for len(level) > 0 {
-		var next, unknown []string
+		var above, unknown []string
 		for _, dn := range level {
 			if seen[dn] {
 				continue
 			}
 			seen[dn] = true
 			if g, ok := d.groups.get(dn, now); ok {
-				all, next = append(all, g), append(next, g.parents...)
+				all, above = append(all, g), append(above, g.parents...)
 			} else {
 				unknown = append(unknown, dn)
 			}
@@ -143,11 +144,11 @@ func (w *person) nestedGroups(ctx context.Context) (all []*group, err error) {
 					return nil, fmt.Errorf("%q is not the name of a group", dn)
 				}
 				g := &group{name: parsed.RDNs[0].Attributes[0].Value, parents: parents[dn]}
-				d.groups.put(dn, g, now.Add(groupFresh))
-				all, next = append(all, g), append(next, g.parents...)
+				d.groups.put(strings.Clone(dn), g, now.Add(groupFresh))
+				all, above = append(all, g), append(above, g.parents...)
 			}
 		}
-		level = next
+		level = above
 	}
 	return all, nil
 }
@@ -172,6 +173,7 @@ func (w *person) findParents(ctx context.Context, groups []string, parents map[s
 
 func (w *person) containers(ctx context.Context, filter string) (names []string, err error) {
 	found, err := w.directory.search(ctx, w.profile.groupBase, ldap.ScopeWholeSubtree, filter, "1.1")
+	names = make([]string, 0, len(found))
 	for _, e := range found {
 		names = append(names, e.DN)
 	}

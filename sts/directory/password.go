@@ -114,13 +114,13 @@ var (
 )
 
 // bind tries a password. If the server takes it, then may use the connection, and its error is returned.
-func (w *person) bind(ctx context.Context, password string, then func(*ldap.Conn) error) error {
+func (w *person) bind(ctx context.Context, password string, then func(*connection) error) error {
 	if password == "" || strings.ContainsRune(password, 0) { // which a server may take for no password, and let pass
 		return identity.ErrWrongPassword
 	}
 	var verdict error
 	// A caller that hangs up must not leave the attempt half counted.
-	err := w.directory.do(context.WithoutCancel(ctx), binding, func(conn *ldap.Conn) error {
+	err := w.directory.do(context.WithoutCancel(ctx), binding, func(conn *connection) error {
 		result, err := conn.SimpleBind(&ldap.SimpleBindRequest{Username: w.entry.DN, Password: password, Controls: []ldap.Control{ldap.NewControlBeheraPasswordPolicy()}})
 		if verdict = judge(result, err); err == nil && then != nil {
 			verdict = nil
@@ -160,10 +160,10 @@ func judge(result *ldap.SimpleBindResult, err error) error {
 }
 
 // change always gives the server the old password, so that it checks that and its own rules for the new.
-func (w *person) change(ctx context.Context, old, next string) (err error) {
-	modify := func(conn *ldap.Conn) error {
+func (w *person) change(ctx context.Context, old, replacement string) (err error) {
+	modify := func(conn *connection) error {
 		if !w.profile.active {
-			_, err := conn.PasswordModify(ldap.NewPasswordModifyRequest(w.entry.DN, old, next))
+			_, err := conn.PasswordModify(ldap.NewPasswordModifyRequest(w.entry.DN, old, replacement))
 			return err
 		}
 		quoted := func(password string) []string {
@@ -172,7 +172,7 @@ func (w *person) change(ctx context.Context, old, next string) (err error) {
 		}
 		request := ldap.NewModifyRequest(w.entry.DN, nil)
 		request.Delete("unicodePwd", quoted(old))
-		request.Add("unicodePwd", quoted(next))
+		request.Add("unicodePwd", quoted(replacement))
 		return conn.Modify(request)
 	}
 	// A password that is past all grace opens no connection, so the reading account carries the request.

@@ -149,7 +149,17 @@ func (w *person) remember(ctx context.Context) error {
 	if err := w.loadGroups(ctx); err != nil {
 		return err
 	}
-	w.entry.Attributes = slices.DeleteFunc(w.entry.Attributes, func(a *ldap.EntryAttribute) bool { return strings.EqualFold(a.Name, "memberOf") })
+	// The values share one message's memory, which memberOf can make large.
+	kept := &ldap.Entry{DN: strings.Clone(w.entry.DN)}
+	for _, a := range w.entry.Attributes {
+		if !strings.EqualFold(a.Name, "memberOf") {
+			for i, value := range a.Values {
+				a.Values[i] = strings.Clone(value)
+			}
+			kept.Attributes = append(kept.Attributes, &ldap.EntryAttribute{Name: strings.Clone(a.Name), Values: a.Values})
+		}
+	}
+	w.entry = kept
 	w.directory.people.put(w.subject(), w, now.Add(personFresh))
 	return nil
 }

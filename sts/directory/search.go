@@ -27,7 +27,7 @@ func (d *Directory) search(ctx context.Context, base string, scope int, filter s
 	var seen strings.Builder
 	for narrowed := filter; ; narrowed = "(&" + filter + "(!(|" + seen.String() + ")))" {
 		var found []*ldap.Entry
-		err := d.do(ctx, reading, func(conn *ldap.Conn) (err error) {
+		err := d.do(ctx, reading, func(conn *connection) (err error) {
 			found, err = readPages(conn, &ldap.SearchRequest{BaseDN: base, Scope: scope, Filter: narrowed, Attributes: attributes})
 			for i := 0; i < len(found) && isAnswer(err); i++ {
 				err = cmp.Or(readRanges(conn, found[i]), err)
@@ -52,16 +52,14 @@ func (d *Directory) search(ctx context.Context, base string, scope int, filter s
 	}
 }
 
-func readPages(conn *ldap.Conn, request *ldap.SearchRequest) (entries []*ldap.Entry, err error) {
+func readPages(conn *connection, request *ldap.SearchRequest) (entries []*ldap.Entry, err error) {
 	paging := ldap.NewControlPaging(pageSize)
 	if request.Scope != ldap.ScopeBaseObject {
 		request.Controls = []ldap.Control{paging}
 	}
 	for len(entries) <= MaxValues {
-		result, err := conn.Search(request)
-		if result != nil {
-			entries = append(entries, result.Entries...)
-		}
+		page, controls, err := conn.search(request)
+		entries = append(entries, page...)
 		// A server may refuse a page that is larger than its own limit, or paging altogether.
 		if ldap.IsErrorWithCode(err, ldap.LDAPResultAdminLimitExceeded) && len(entries) == 0 && request.Controls != nil {
 			if paging.PagingSize /= 10; paging.PagingSize < 10 {
@@ -71,31 +69,31 @@ func readPages(conn *ldap.Conn, request *ldap.SearchRequest) (entries []*ldap.En
 		} else if err != nil {
 			return entries, err
 		}
-		next, _ := ldap.FindControl(result.Controls, ldap.ControlTypePaging).(*ldap.ControlPaging)
-		if next == nil || len(next.Cookie) == 0 {
+		more, _ := ldap.FindControl(controls, ldap.ControlTypePaging).(*ldap.ControlPaging)
+		if more == nil || len(more.Cookie) == 0 {
 			break
 		}
-		paging.SetCookie(next.Cookie)
+		paging.SetCookie(more.Cookie)
 	}
 	return entries, nil
 }
 
 // readRanges fetches the rest of an attribute that Active Directory sent as "member;range=0-1499".
-func readRanges(conn *ldap.Conn, e *ldap.Entry) error {
+func readRanges(conn *connection, e *ldap.Entry) error {
 	e.Attributes = slices.DeleteFunc(e.Attributes, func(a *ldap.EntryAttribute) bool { return len(a.Values) == 0 })
 	for _, a := range e.Attributes {
 		name, span, ranged := strings.Cut(a.Name, ";range=")
 		for a.Name = name; ranged && !strings.HasSuffix(span, "*"); {
-			result, err := conn.Search(&ldap.SearchRequest{
+			found, _, err := conn.search(&ldap.SearchRequest{
 				BaseDN: e.DN, Filter: "(objectClass=*)", Attributes: []string{name + ";range=" + strconv.Itoa(len(a.Values)) + "-*"}})
 			if err != nil {
 				return err
 			}
-			if len(result.Entries) != 1 || len(result.Entries[0].Attributes) != 1 || len(result.Entries[0].Attributes[0].Values) == 0 || len(a.Values) > MaxValues {
+			if len(found) != 1 || len(found[0].Attributes) != 1 || len(found[0].Attributes[0].Values) == 0 || len(a.Values) > MaxValues {
 				return ldap.NewError(ldap.LDAPResultOther, fmt.Errorf("%s has more than %d values, or only some came", name, MaxValues))
 			}
-			more := result.Entries[0].Attributes[0]
-			a.Values, a.ByteValues = append(a.Values, more.Values...), append(a.ByteValues, more.ByteValues...)
+			more := found[0].Attributes[0]
+			a.Values = append(a.Values, more.Values...)
 			_, span, ranged = strings.Cut(more.Name, ";range=")
 		}
 	}

@@ -55,7 +55,13 @@ func (s *server) failedWithin(d time.Duration) bool {
 type connection struct {
 	*ldap.Conn
 	raw  net.Conn
+	wire *wire
 	used time.Time
+}
+
+func (c *connection) search(request *ldap.SearchRequest) ([]*ldap.Entry, []ldap.Control, error) {
+	result, err := c.Search(request)
+	return c.wire.take(), cmp.Or(result, new(ldap.SearchResult)).Controls, err
 }
 
 // drop does not wait for a server that may never answer.
@@ -66,7 +72,7 @@ func (c *connection) drop() {
 
 // do runs a request on the first server that answers. An error from the server's own mouth is returned
 // as it is, and any other as identity.Unavailable.
-func (d *Directory) do(ctx context.Context, use purpose, request func(*ldap.Conn) error) error {
+func (d *Directory) do(ctx context.Context, use purpose, request func(*connection) error) error {
 	var avoided, order []*server
 	for _, s := range d.servers {
 		if s.failedWithin(avoidTime) {
@@ -107,7 +113,7 @@ func (d *Directory) fault(err error) error {
 	return identity.Unavailable{Reason: "The directory " + d.Title + " did not give a full answer", Cause: err}
 }
 
-func (d *Directory) try(ctx context.Context, s *server, use purpose, request func(*ldap.Conn) error) (answered bool, err error) {
+func (d *Directory) try(ctx context.Context, s *server, use purpose, request func(*connection) error) (answered bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
 	for {
@@ -119,7 +125,7 @@ func (d *Directory) try(ctx context.Context, s *server, use purpose, request fun
 			kept = false
 		}
 		stop := context.AfterFunc(ctx, func() { _ = conn.raw.Close() })
-		err = request(conn.Conn)
+		err = request(conn)
 		if answered = isAnswer(err); stop() && answered && !d.closed.Load() {
 			conn.used = time.Now()
 			select {
@@ -139,8 +145,7 @@ func (d *Directory) try(ctx context.Context, s *server, use purpose, request fun
 
 func isAnswer(err error) bool {
 	code, ok := errors.AsType[*ldap.Error](err)
-	return err == nil || errors.Is(err, ldap.ErrSizeLimitExceeded) ||
-		ok && !slices.Contains([]uint16{ldap.ErrorNetwork, ldap.LDAPResultBusy, ldap.LDAPResultUnavailable}, code.ResultCode)
+	return err == nil || ok && !slices.Contains([]uint16{ldap.ErrorNetwork, ldap.LDAPResultBusy, ldap.LDAPResultUnavailable}, code.ResultCode)
 }
 
 func isAbsent(err error) bool {
@@ -173,26 +178,27 @@ func (d *Directory) connect(ctx context.Context, address string, use purpose) (*
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	settings, stream := cmp.Or(d.TLS, new(tls.Config)).Clone(), raw
-	if settings.ServerName = u.Hostname(); secure {
+	stream := raw
+	if secure || d.StartTLS || !network.IsLoopback(u.Hostname()) {
+		settings := cmp.Or(d.TLS, new(tls.Config)).Clone()
+		if settings.ServerName = u.Hostname(); !secure {
+			err = startTLS(raw)
+		}
 		client := tls.Client(raw, settings)
-		if err := client.HandshakeContext(ctx); err != nil {
+		if stream = client; err == nil {
+			err = client.HandshakeContext(ctx)
+		}
+		if err != nil {
 			return nil, errors.Join(err, raw.Close())
 		}
-		stream = client
 	}
-	conn := &connection{Conn: ldap.NewConn(stream, secure), raw: raw}
-	if conn.Start(); !secure && (d.StartTLS || !network.IsLoopback(u.Hostname())) {
-		err = conn.StartTLS(settings)
-	}
-	if err == nil && use == reading && d.BindDN != "" {
-		if err = conn.Bind(d.BindDN, d.Password); err != nil {
-			err = fmt.Errorf("bind as %s: %w", d.BindDN, err)
+	conn := &connection{raw: raw, wire: newWire(stream)}
+	conn.Conn = ldap.NewConn(conn.wire, stream != raw)
+	if conn.Start(); use == reading && d.BindDN != "" {
+		if err := conn.Bind(d.BindDN, d.Password); err != nil {
+			conn.drop()
+			return nil, fmt.Errorf("bind as %s: %w", d.BindDN, err)
 		}
-	}
-	if err != nil {
-		conn.drop()
-		return nil, err
 	}
 	return conn, nil
 }

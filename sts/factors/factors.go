@@ -145,18 +145,18 @@ func (s *Store) Reset(ctx context.Context, person string) (code string, err erro
 }
 
 // attempt counts a guess before it is made. Those from outside cannot use up the intranet's.
-func (s *Store) attempt(ctx context.Context, person string, check func() error) error {
+func (s *Store) attempt(ctx context.Context, person string, check func() error) (verdict error) {
 	limit := throttle.Limit{Key: fmt.Sprint("codes of ", person, " ", trail.OriginOf(ctx).Inside), Max: guesses, Quiet: throttle.Window}
-	err := s.Throttle.Take(ctx, limit)
+	err := s.Throttle.Attempt(ctx, []throttle.Limit{limit}, func() throttle.Outcome {
+		if verdict = check(); verdict != nil {
+			return throttle.Failed
+		}
+		return throttle.Succeeded
+	})
 	if errors.Is(err, throttle.ErrTooMany) {
 		return ErrTooMany
-	} else if err != nil {
-		return err
 	}
-	if err := check(); err != nil {
-		return err
-	}
-	return s.Throttle.Forgive(ctx, limit)
+	return errors.Join(err, verdict)
 }
 
 // use runs the write that uses an answer up, which only one request can win.

@@ -119,20 +119,21 @@ func (c *Checker) Check(ctx context.Context, a Attempt) (identity.Principal, err
 	}
 	ofAccount.Key = side + ", of " + key
 	limits := []throttle.Limit{fromAddress, {Key: side + ", pair " + source + " " + key, Max: guessesPerPair}, ofAccount}
-	if err := c.Throttle.Take(ctx, limits...); err != nil {
-		return account.Principal, tooMany(err)
-	}
-	if err = identity.ErrWrongPassword; len(a.Password) <= maxPassword {
-		err = account.Verify(ctx, a.Password, a.From)
-	}
-	switch ctx := context.WithoutCancel(ctx); {
-	case err == nil:
-		return account.Principal, c.Throttle.Forgive(ctx, limits...)
-	case errors.Is(err, throttle.ErrBusy), errors.Is(err, identity.ErrMustChange):
-		err = cmp.Or(c.Throttle.Refund(ctx, limits...), err)
-	}
-	if !errors.Is(err, identity.ErrMustChange) || a.NewPassword == "" {
-		return account.Principal, err
+	verdict := identity.ErrWrongPassword
+	err = c.Throttle.Attempt(ctx, limits, func() throttle.Outcome {
+		if len(a.Password) <= maxPassword {
+			verdict = account.Verify(ctx, a.Password, a.From)
+		}
+		switch {
+		case verdict == nil:
+			return throttle.Succeeded
+		case errors.Is(verdict, throttle.ErrBusy), errors.Is(verdict, identity.ErrMustChange):
+			return throttle.Void
+		}
+		return throttle.Failed
+	})
+	if err != nil || !errors.Is(verdict, identity.ErrMustChange) || a.NewPassword == "" {
+		return account.Principal, cmp.Or(tooMany(err), verdict)
 	}
 	if err := account.Change(ctx, a.Password, a.NewPassword); err != nil {
 		return account.Principal, err

@@ -8,7 +8,6 @@ import (
 	"embed"
 	"errors"
 	"strings"
-	"time"
 
 	"hansa/internal/audit"
 	"hansa/internal/database"
@@ -26,22 +25,24 @@ type Entry struct {
 }
 
 // Register holds the entries.
-type Register struct {
-	db  *database.DB
-	now func() time.Time
-}
+type Register struct{ db *database.DB }
 
 // Open migrates the table.
-func Open(ctx context.Context, db *database.DB, now func() time.Time) (*Register, error) {
-	return &Register{db, now}, db.Migrate(ctx, "sts/people", migrations)
+func Open(ctx context.Context, db *database.DB) (*Register, error) {
+	return &Register{db}, db.Migrate(ctx, "sts/people", migrations)
 }
 
 // Note lists someone whom their provider has just vouched for, and gives who its Mark.
 func (r *Register) Note(ctx context.Context, who *identity.Principal, name string) error {
+	var noted string
+	name = strings.ToLower(name)
+	err := r.db.QueryRow(ctx, `SELECT name, mark FROM sts_people WHERE id = $1`, who.ID()).Scan(&noted, &who.Mark)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) || err == nil && noted == name {
+		return err
+	}
 	return r.db.Together(ctx, func(tx *database.Tx) error {
-		return tx.QueryRow(ctx, `INSERT INTO sts_people VALUES ($1, $2, $3, $4, 0, 0, 0, $5)
-			ON CONFLICT (id) DO UPDATE SET name = $4, seen_at = $5 RETURNING mark`,
-			who.ID(), who.Provider, who.Subject, strings.ToLower(name), r.now().UnixMilli()).Scan(&who.Mark)
+		return tx.QueryRow(ctx, `INSERT INTO sts_people VALUES ($1, $2, $3, $4, 0, 0, 0) ON CONFLICT (id) DO UPDATE SET name = $4 RETURNING mark`,
+			who.ID(), who.Provider, who.Subject, name).Scan(&who.Mark)
 	})
 }
 

@@ -285,6 +285,9 @@ func (r *run) query(l *lookup) (err error) {
 		return fmt.Errorf("the query gives %d columns for %d types", len(columns), len(l.types))
 	}
 	for i, values := range columns {
+		if r.working = slices.Grow(r.working, len(values)); r.rule.issue {
+			r.output = slices.Grow(r.output, len(values))
+		}
 		for _, value := range values {
 			if err := r.emit(claims.New(l.types[i], value)); err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"embed"
 	"errors"
 	"net/netip"
+	"sync"
 	"time"
 
 	"hansa/internal/database"
@@ -45,11 +46,14 @@ func Source(addr netip.Addr) string {
 type Throttle struct {
 	db  *database.DB
 	now func() time.Time
+
+	mu      sync.Mutex
+	claimed map[string]bool
 }
 
 // Open migrates the table.
 func Open(ctx context.Context, db *database.DB, now func() time.Time) (*Throttle, error) {
-	return &Throttle{db, now}, db.Migrate(ctx, "sts/throttle", migrations)
+	return &Throttle{db: db, now: now, claimed: map[string]bool{}}, db.Migrate(ctx, "sts/throttle", migrations)
 }
 
 // Take counts one attempt against all the limits, or against none and returns
@@ -89,11 +93,6 @@ func (t *Throttle) Peek(ctx context.Context, limit Limit) error {
 // Refund undoes Take, for an attempt that does not count.
 func (t *Throttle) Refund(ctx context.Context, limits ...Limit) error {
 	return t.undo(ctx, false, limits)
-}
-
-// Forgive is Refund for an attempt that succeeded, which also clears the limits that have Quiet.
-func (t *Throttle) Forgive(ctx context.Context, limits ...Limit) error {
-	return t.undo(ctx, true, limits)
 }
 
 func (t *Throttle) undo(ctx context.Context, succeeded bool, limits []Limit) error {

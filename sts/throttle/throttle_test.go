@@ -54,3 +54,28 @@ func TestSourceIsAWholeIPv6Network(t *testing.T) {
 		t.Error("addresses are grouped wrongly")
 	}
 }
+
+func TestGuessesAtOnceGainOneAtMost(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *database.DB) {
+		throttle, err := Open(t.Context(), db, time.Now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for limit, most := range map[Limit]int64{{Key: "plain", Max: 5}: 6, {Key: "a directory's", Max: 5, Quiet: time.Hour}: 5} {
+			var tried atomic.Int64
+			var wg sync.WaitGroup
+			for range 40 {
+				wg.Go(func() {
+					_ = throttle.Attempt(t.Context(), []Limit{limit}, func() Outcome {
+						tried.Add(1)
+						time.Sleep(20 * time.Millisecond)
+						return Failed
+					})
+				})
+			}
+			if wg.Wait(); tried.Load() < 5 || tried.Load() > most {
+				t.Errorf("%s: %d guesses were tried", limit.Key, tried.Load())
+			}
+		}
+	})
+}

@@ -9,7 +9,24 @@ var (
 )
 
 // Bytes returns an element as text, with the escapes and end tags of Canonical XML.
-func Bytes(e *etree.Element) []byte { return Append(make([]byte, 0, 4096), e) }
+func Bytes(e *etree.Element) []byte { return Append(make([]byte, 0, size(e)), e) }
+
+// size is an element's length before anything is escaped.
+func size(e *etree.Element) int {
+	n := 2*(len(e.Space)+len(e.Tag)) + len("<:></:>")
+	for _, a := range e.Attr {
+		n += len(a.Space) + len(a.Key) + len(a.Value) + len(` :=""`)
+	}
+	for _, child := range e.Child {
+		switch child := child.(type) {
+		case *etree.Element:
+			n += size(child)
+		case *etree.CharData:
+			n += len(child.Data)
+		}
+	}
+	return n
+}
 
 // Append is Bytes for the end of a buffer.
 func Append(out []byte, e *etree.Element) []byte {

@@ -30,6 +30,9 @@ const (
 // New returns an element. Attributes come as names and values, and an empty one is left out.
 func New(tag string, attributes ...string) *etree.Element {
 	e := etree.NewElement(tag)
+	if len(attributes) == 0 {
+		return e
+	}
 	e.Attr = make([]etree.Attr, 0, len(attributes)/2)
 	for i := 0; i < len(attributes); i += 2 {
 		if attributes[i+1] != "" {

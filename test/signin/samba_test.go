@@ -233,7 +233,8 @@ func (d *domain) kerberos(t *testing.T, subject string, outside *world) {
 	}
 
 	b := browser.Start(t, chromedp.Env("KRB5_CONFIG="+d.path("krb5.conf"), "KRB5CCNAME="+d.path("tickets")),
-		chromedp.Flag("auth-server-allowlist", "localhost"), chromedp.Flag("enable-features", false))
+		chromedp.Flag("auth-server-allowlist", "localhost"), chromedp.Flag("enable-features", false),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE localhost"))
 	// Chromium loads Kerberos only once it has been challenged, by restarting its network process.
 	for try := 0; try < 20 && !strings.HasPrefix(browser.Eval[string](b, "document.title"), "Your account"); try++ {
 		_ = chromedp.Do(b.Ctx, chromedp.Sleep(500*time.Millisecond), chromedp.Navigate(d.URL+"/adfs/account"))

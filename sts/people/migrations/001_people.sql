@@ -6,7 +6,6 @@ CREATE TABLE sts_people (
     disabled      BIGINT NOT NULL,
     -- A sign-in lasts for the mark that it was made under; a job lasts until one set by disabling.
     mark          BIGINT NOT NULL,
-    disabled_mark BIGINT NOT NULL,
-    seen_at       BIGINT NOT NULL
+    disabled_mark BIGINT NOT NULL
 );
 CREATE INDEX sts_people_name ON sts_people (name);
