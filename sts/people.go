@@ -1,11 +1,13 @@
 package sts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"hansa/sts/accounts"
+	"hansa/sts/factors"
 	"hansa/sts/identity"
 	"hansa/sts/trail"
 )
@@ -76,4 +78,34 @@ func (s *Server) ResetFactors(ctx context.Context, name string) (code string, er
 		err = s.SignOut(ctx, name)
 	}
 	return code, err
+}
+
+// A Description is what is known of a person now.
+type Description struct {
+	Name     string   `json:"name"`
+	Provider string   `json:"provider"`
+	Subject  string   `json:"subject"`
+	Refused  string   `json:"refused,omitempty"` // why they get no token
+	Groups   []string `json:"groups"`
+	Factors  []string `json:"factors"`
+}
+
+// Describe asks a person's provider about them.
+func (s *Server) Describe(ctx context.Context, name string) (Description, error) {
+	who, err := s.Principal(ctx, name)
+	if err != nil {
+		return Description{}, err
+	}
+	person, err := s.Pipeline.Accept(ctx, who, false)
+	about := Description{Name: cmp.Or(person.Name, name), Provider: who.Provider, Subject: who.ID(), Groups: append([]string{}, person.Groups...), Factors: []string{}}
+	if identity.IsRefusal(err) {
+		about.Refused = err.Error()
+	} else if err != nil {
+		return about, err
+	}
+	held, err := s.login.Factors.Held(ctx, who.ID())
+	for _, f := range held.Of(factors.Passkey, factors.App) {
+		about.Factors = append(about.Factors, f.Label)
+	}
+	return about, err
 }

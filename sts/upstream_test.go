@@ -149,6 +149,10 @@ func TestATripEndsInTheBrowserThatBeganIt(t *testing.T) {
 		there := begin(here)
 		there.carry(here).wantForm("continueForm")
 		there.carry(here).wantRefusal("already used")
+		here.open(r.authorizeURL("whr", "partner"))
+
+		// After a sign-out here, the session at home is not enough.
+		here.submit("SignOut", "yes").carry(there).wantForm("loginForm")
 
 		here = r.newTab()
 		answer, err := url.Parse(begin(here).reply.Get("Location"))

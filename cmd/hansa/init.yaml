@@ -7,6 +7,10 @@ jurisdiction: home
 organisations:
   - {name: home, admins: {group: hansa-admins}}
 
+# People sign in with the accounts from `hansa users add`, and at any providers:
+# providers:
+#   - {name: corp, type: ldap, url: "ldaps://dc.example.org", bind_dn: hansa@example.org, password_file: ldap.secret}
+
 sites:
   - name: home
     cloud: directory

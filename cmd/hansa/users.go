@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -61,6 +62,9 @@ func newUsers(a *app) *cobra.Command {
 	return family("users", "Manage local accounts, and sign out or disable anyone", add,
 		a.reports(onServer("list", "List the local accounts, and everyone else who has signed in", cobra.NoArgs, func(ctx context.Context, s *server.Settings, _ []string) error {
 			return s.WithTokenService(ctx, func(service *sts.Server) error { return a.listUsers(ctx, service) })
+		})),
+		a.reports(onServer("show NAME", "Ask a person's provider about them now", one, func(ctx context.Context, s *server.Settings, args []string) error {
+			return s.WithTokenService(ctx, func(service *sts.Server) error { return a.showUser(ctx, service, args[0]) })
 		})),
 		change("password NAME", "Set a password, which ends the person's sign-ins", "Changed the password of %s.", one,
 			func(ctx context.Context, store *accounts.Store, args []string) error {
@@ -134,4 +138,15 @@ func (a *app) listUsers(ctx context.Context, service *sts.Server) error {
 		rows = append(rows, []string{u.Name, state, strings.Join(u.Groups, ", "), u.Subject, u.Provider})
 	}
 	return a.show(all, terminal.Table(rows))
+}
+
+func (a *app) showUser(ctx context.Context, service *sts.Server, name string) error {
+	about, err := service.Describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	return a.show(about, terminal.Table([][]string{
+		{"Name", about.Name}, {"Provider", about.Provider}, {"Subject", about.Subject}, {"State", cmp.Or(about.Refused, "active")},
+		{"Groups", strings.Join(about.Groups, ", ")}, {"Second factors", strings.Join(about.Factors, ", ")},
+	}))
 }

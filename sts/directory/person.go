@@ -176,7 +176,11 @@ func (r Record) Is(account string) bool {
 }
 
 func (w *person) claims() claims.List {
-	list := make(claims.List, 0, len(w.groups)+len(w.groupNames)+24)
+	room := len(w.groupNames) + 32 // also for the claims that the pipeline adds
+	if w.profile.active {
+		room += len(w.groups)
+	}
+	list := make(claims.List, 0, room)
 	add := func(claimType string, values ...string) {
 		for _, value := range values {
 			if value != "" {

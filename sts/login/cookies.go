@@ -14,7 +14,7 @@ const (
 	sessionCookie = "hansa-session"
 	formCookie    = "hansa-form"
 	deviceCookie  = "hansa-device"
-	// manualCookie is left by a sign-out, after which Kerberos must not sign the browser in again unasked.
+	// manualCookie is left by a sign-out, after which neither Kerberos nor a Home may sign the browser in again unasked.
 	manualCookie = "hansa-manual"
 )
 

@@ -22,6 +22,8 @@ type Trip struct {
 	Since   time.Time `json:"since,omitzero"`
 	Factor  bool      `json:"factor,omitempty"` // ask for a second
 	User    string    `json:"-"`
+	// Again asks it not to let the browser in by a session of its own, as the person has signed out here.
+	Again bool `json:"-"`
 }
 
 // Upstream is all the Homes. A method that takes admits leaves out the providers that it refuses.
@@ -48,6 +50,7 @@ func (v *visit) admits(provider string) bool {
 
 func (v *visit) send(home Home, forFactor bool) {
 	trip := Trip{Back: v.back(), Browser: secret.Hash(v.formKey(v.w, v.r)), Since: v.Since, Factor: forFactor || v.Factor, User: v.User}
+	trip.Again = v.cookie(v.r, manualCookie) != ""
 	if err := v.Upstream.Send(v.w, v.r, home, trip); err != nil {
 		v.signInForm(v.explain(err))
 	}

@@ -4,6 +4,7 @@
 package login
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -79,11 +80,9 @@ type Wish struct {
 
 // Hints returns a Wish with the hints in a request's parameters.
 func Hints(form url.Values) (wish Wish) {
-	const maxHint = 512
-	for name, hint := range map[string]*string{"whr": &wish.Home, "domain_hint": &wish.Home, "login_hint": &wish.User} {
-		if value := form.Get(name); value != "" && len(value) <= maxHint {
-			*hint = value
-		}
+	const maxHint = 1024
+	if wish = (Wish{Home: cmp.Or(form.Get("whr"), form.Get("domain_hint")), User: form.Get("login_hint")}); len(wish.Home)+len(wish.User) > maxHint {
+		return Wish{}
 	}
 	return wish
 }

@@ -185,6 +185,9 @@ func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Princ
 		return Session{}, err
 	}
 	l.setCookie(w, sessionCookie, cookie, 0)
+	if l.cookie(r, manualCookie) != "" {
+		l.setCookie(w, manualCookie, "", -time.Second)
+	}
 	l.setCookie(w, deviceCookie, l.seal(deviceCookie, met, deviceLife), deviceLife)
 	return s, nil
 }

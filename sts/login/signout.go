@@ -75,9 +75,7 @@ func (l *Login) SignOut(w http.ResponseWriter, r *http.Request, leaving Leaving)
 		l.Problem(w, r, signOutEvent, err)
 		return
 	}
-	if len(l.Options.Load().Realms) > 0 {
-		l.setCookie(w, manualCookie, "yes", 0)
-	}
+	l.setCookie(w, manualCookie, "yes", 0)
 	others := slices.DeleteFunc(session.Participants(), func(p Participant) bool { return p == leaving.Asker })
 	frames := l.tell(ctx, others, &leaving)
 	if len(frames) == 0 && (len(leaving.Left) == 0 || r.Method == http.MethodGet) {

@@ -104,7 +104,8 @@ func (s stages) prepare(ctx context.Context, party trust.Party) (context.Context
 	if err := s.accept(ctx); err != nil {
 		return nil, nil, err
 	}
-	return trust.WithParty(ctx, &party), slices.Concat(s.d.accepted, s.facts(ctx, party)), nil
+	// This may write behind the accepted claims, which is safe as each party's rules end before the next's begin.
+	return trust.WithParty(ctx, &party), append(s.d.accepted, s.facts(ctx, party)...), nil
 }
 
 // checkFactor runs for every token of a person's, whichever protocol or grant asks for it.

@@ -55,7 +55,7 @@ func (s *Set) Run(ctx context.Context, input claims.List, o Options) (claims.Lis
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxTime)
 	defer cancel()
-	r := &run{Options: o, ctx: ctx, working: slices.Clip(input)}
+	r := &run{Options: o, ctx: ctx, input: input}
 	for i, rule := range s.rules {
 		r.rule, r.step = rule, Step{Rule: rule.name, Line: rule.start.line}
 		if r.Trace != nil && rule.name == "" {
@@ -73,9 +73,9 @@ func (s *Set) Run(ctx context.Context, input claims.List, o Options) (claims.Lis
 
 type run struct {
 	Options
-	ctx                context.Context
-	working, output    claims.List
-	tests, made, bytes int
+	ctx                    context.Context
+	input, working, output claims.List // working is what the rules have made so far
+	tests, made, bytes     int
 
 	rule  *rule
 	step  Step
@@ -122,11 +122,13 @@ func (a aggregate) holds(n int) bool {
 }
 
 func (r *run) pick(tests []test) (picked []*claims.Claim, err error) {
-	for i := range r.working {
-		if ok, err := r.passes(&r.working[i], tests); err != nil {
-			return nil, err
-		} else if ok {
-			picked = append(picked, &r.working[i])
+	for _, list := range [...]claims.List{r.input, r.working} {
+		for i := range list {
+			if ok, err := r.passes(&list[i], tests); err != nil {
+				return nil, err
+			} else if ok {
+				picked = append(picked, &list[i])
+			}
 		}
 	}
 	return picked, nil
@@ -285,8 +287,9 @@ func (r *run) query(l *lookup) (err error) {
 		return fmt.Errorf("the query gives %d columns for %d types", len(columns), len(l.types))
 	}
 	for i, values := range columns {
-		if r.working = slices.Grow(r.working, len(values)); r.rule.issue {
-			r.output = slices.Grow(r.output, len(values))
+		const spare = 8 // for the next few rules, which would otherwise copy it all again
+		if r.working = slices.Grow(r.working, len(values)+spare); r.rule.issue {
+			r.output = slices.Grow(r.output, len(values)+spare)
 		}
 		for _, value := range values {
 			if err := r.emit(claims.New(l.types[i], value)); err != nil {

@@ -134,11 +134,12 @@ func (s *Server) sendOIDC(w http.ResponseWriter, r *http.Request, p *Provider, t
 	}
 	set("login_hint", t.User)
 	set("acr_values", p.wanted(t))
-	if age := s.Now().Sub(t.Since); !t.Since.IsZero() {
-		set("max_age", strconv.Itoa(int(max(age, 0).Seconds())))
-		if age < p.Skew {
-			set("prompt", "login")
-		}
+	age, limited := t.maxAge(s.Now())
+	if limited {
+		set("max_age", strconv.Itoa(int(age.Seconds())))
+	}
+	if limited && age < p.Skew && !strings.Contains(p.Parameters["prompt"], "login") {
+		set("prompt", strings.TrimSpace("login "+p.Parameters["prompt"]))
 	}
 	http.Redirect(w, r, d.client.AuthCodeURL(state, append(options, oidc.Nonce(t.Nonce), oauth2.S256ChallengeOption(t.Verifier))...), http.StatusSeeOther)
 	return nil

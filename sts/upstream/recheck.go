@@ -53,7 +53,7 @@ func (s *Server) load(ctx context.Context, p *Provider, person string) (said *st
 }
 
 // Lookup implements identity.Provider, for all the providers.
-func (s *Server) Lookup(ctx context.Context, who identity.Principal, _ bool) (identity.Person, error) {
+func (s *Server) Lookup(ctx context.Context, who identity.Principal, forJob bool) (identity.Person, error) {
 	p := s.provider(who.Provider)
 	if p == nil {
 		return identity.Person{}, errors.New("the settings have just changed")
@@ -64,6 +64,8 @@ func (s *Server) Lookup(ctx context.Context, who identity.Principal, _ bool) (id
 	}
 	if s.Now().Sub(said.Made) > p.TrustFor {
 		return identity.Person{}, identity.Refuse("%s last vouched for the person more than %s ago; they must sign in there again", said.Title, p.TrustFor)
+	} else if !forJob && !said.Ends.IsZero() && s.Now().After(said.Ends) {
+		return identity.Person{}, identity.Refuse("the session that %s allowed has ended", said.Title)
 	}
 	return s.accept(ctx, p, said)
 }

@@ -31,6 +31,7 @@ type statement struct {
 	Resolved []string `json:"resolved,omitempty"`
 
 	SignedIn time.Time `json:"signed_in,omitzero"`
+	Ends     time.Time `json:"ends,omitzero"` // when the provider wants its session here to end
 	Methods  []string  `json:"methods,omitempty"`
 
 	Refresh  string `json:"refresh,omitempty"`

@@ -175,6 +175,14 @@ type trip struct {
 	Statement *statement `json:"statement,omitempty"` // once it is back
 }
 
+// maxAge returns how old a sign-in at the provider may be.
+func (t *trip) maxAge(now time.Time) (age time.Duration, limited bool) {
+	if t.Again || t.Since.IsZero() {
+		return 0, t.Again
+	}
+	return max(now.Sub(t.Since), 0), true
+}
+
 func (s *Server) keep(ctx context.Context, kind string, t *trip, life time.Duration) (id string, err error) {
 	plain, err := json.Marshal(t)
 	if id = statePrefix + secret.New(); err != nil {

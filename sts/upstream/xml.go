@@ -56,8 +56,8 @@ func (s *Server) sendXML(w http.ResponseWriter, r *http.Request, p *Provider, t 
 		return err
 	case p.Type == WSFed && to.Passive != "":
 		var fresh string
-		if !t.Since.IsZero() {
-			fresh = strconv.Itoa(int(max(s.Now().Sub(t.Since), 0).Minutes()))
+		if age, limited := t.maxAge(s.Now()); limited {
+			fresh = strconv.Itoa(int(age.Minutes()))
 		}
 		http.Redirect(w, r, pages.WithQuery(to.Passive, "wa", "wsignin1.0", "wtrealm", s.Pipeline.Entity, "wreply", s.URL+saml.Path,
 			"wctx", state, "wfresh", fresh, "wauth", p.wanted(t), "login_hint", t.User), http.StatusSeeOther)
@@ -68,7 +68,7 @@ func (s *Server) sendXML(w http.ResponseWriter, r *http.Request, p *Provider, t 
 	endpoint := to.SignOn[max(slices.IndexFunc(to.SignOn, func(e metadata.Endpoint) bool { return e.Binding == metadata.Redirect }), 0)]
 	// It asks for no format of name and no kind of sign-in that it can do without.
 	request := saml.NewMessage(s.Pipeline.Entity, s.Now(), "AuthnRequest", "Destination", endpoint.URL, "ProtocolBinding", metadata.Post,
-		"AssertionConsumerServiceURL", s.URL+saml.Path, "ForceAuthn", map[bool]string{false: "true"}[t.Since.IsZero()])
+		"AssertionConsumerServiceURL", s.URL+saml.Path, "ForceAuthn", map[bool]string{true: "true"}[t.Again || !t.Since.IsZero()])
 	request.CreateAttr("ID", t.Nonce)
 	if class := p.wanted(t); class != "" {
 		xmldoc.Add(xmldoc.Add(request, "samlp:RequestedAuthnContext"), "AuthnContextClassRef", "xmlns", xmldoc.SAML2).SetText(class)
