@@ -222,6 +222,9 @@ func (t *Translation) party(p party) {
 			i.close("it needs %s", lacking.what)
 		}
 	}
+	if len(p.ClaimsProviderName) > 0 {
+		i.note("it was offered only %s; list those under its providers once you have added others", strings.Join(p.ClaimsProviderName, ", "))
+	}
 	if strings.TrimSpace(p.DelegationAuthorizationRules+p.ImpersonationAuthorizationRules) != "" {
 		i.note("its delegation and impersonation rules were left out: WS-Trust issues no token for someone else")
 	}

@@ -81,7 +81,9 @@ func (d *Directory) do(ctx context.Context, use purpose, request func(*connectio
 			order = append(order, s)
 		}
 	}
-	return d.gate.Do(ctx, trail.OriginOf(ctx).Place, func() error {
+	patience, cancel := context.WithTimeout(ctx, d.Timeout) // for a turn, when the servers are slow
+	defer cancel()
+	return d.gate.Do(patience, trail.OriginOf(ctx).Place, func() error {
 		var failures []error
 		for _, s := range slices.Concat(order, avoided) {
 			if !s.failedWithin(restTime) {
