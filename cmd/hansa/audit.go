@@ -68,7 +68,7 @@ func (a *app) showTrail(s api.Search, page func(api.Search) (api.Trail, error)) 
 	s.Limit = cmp.Or(s.Limit, tableRecords)
 	rows := [][]string{{"TIME (UTC)", "WHO", "ACTION", "TARGET", "JOB", "DETAILS"}}
 	if s.Store != "" {
-		rows[0] = []string{"TIME (UTC)", "WHO", "ACTION", "PATH", "JOB", "AT", "SENT TO", "JOB'S OUTPUT"}
+		rows[0] = []string{"TIME (UTC)", "WHO", "ACTION", "PATH", "JOB", "TASK", "WENT TO", "JOB'S OUTPUT"}
 	}
 	more, err := s.Each(page, func(r api.Record) error {
 		row := []string{r.At.Format("2006-01-02 15:04:05"), cmp.Or(r.Name, r.Actor), r.Action, r.Target, r.Job, r.Details()}
@@ -76,7 +76,7 @@ func (a *app) showTrail(s api.Search, page func(api.Search) (api.Trail, error)) 
 			row[2] += " REFUSED"
 		}
 		if s.Store != "" {
-			row = append(row[:3], r.Detail["path"], r.Job, r.Detail["at"], r.Detail["to"], r.Detail["output"])
+			row = append(row[:3], r.Detail["path"], r.Job, r.Detail["task"], r.Detail["to"], r.Detail["output"])
 		}
 		rows = append(rows, row)
 		return nil

@@ -93,8 +93,9 @@ func statementText(s ledger.Statement) string {
 	if s.SavedUSD > 0 {
 		text += fmt.Sprintf(" Placement saved %s over sending everything raw.", words.Dollars(s.SavedUSD))
 	}
+	lines := []string{text}
 	for _, d := range s.Debts {
-		text += fmt.Sprintf("\n%s owes %s %s.", d.From, d.To, words.Dollars(d.USD))
+		lines = append(lines, fmt.Sprintf("%s owes %s %s.", d.From, d.To, words.Dollars(d.USD)))
 	}
-	return text
+	return strings.Join(lines, "\n")
 }

@@ -107,7 +107,7 @@ var pages = map[string]door{
 }
 
 func (h *hansa) describedRoutes() (guarded, open []string) {
-	_, text := h.fetch(h.http, http.MethodGet, api.Prefix+"/openapi.json")
+	_, text := h.fetch(h.http, api.Prefix+"/openapi.json")
 	var description struct {
 		Paths map[string]map[string]struct{ Security []any }
 	}
@@ -235,7 +235,7 @@ func TestAPortalSessionEndsWithItsSignIn(t *testing.T) {
 		aMinuteLater := func(status int, says string) {
 			h.Helper()
 			get(h.db.Exec(h.Context(), `UPDATE portal_sessions SET renewed = 0`))(h)
-			if got, page := h.fetch(browser, http.MethodGet, "/portal/access"); got != status || !bytes.Contains(page, []byte(says)) {
+			if got, page := h.fetch(browser, "/portal/access"); got != status || !bytes.Contains(page, []byte(says)) {
 				h.Errorf("want %d and %q, got %d: %s", status, says, got, page)
 			}
 		}
@@ -245,7 +245,7 @@ func TestAPortalSessionEndsWithItsSignIn(t *testing.T) {
 		h.must(h.accounts.SetDisabled(h.Context(), "ana", true))
 		aMinuteLater(http.StatusSeeOther, "")
 		h.wantRows(nil, `SELECT hash FROM portal_sessions`)
-		if got, page := h.fetch(h.http, http.MethodGet, portal.CallbackPath+"?code=x&state=y"); got != http.StatusUnauthorized {
+		if got, page := h.fetch(h.http, portal.CallbackPath+"?code=x&state=y"); got != http.StatusUnauthorized {
 			h.Errorf("a sign-in that another browser started gave %d: %s", got, page)
 		}
 	})

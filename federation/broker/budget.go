@@ -79,7 +79,7 @@ func explainHold(j *api.Job, ceiling float64) {
 
 // resumeJob lets a job that is held go on. With no new budget, one that has passed its own gets twice what it has spent.
 func (b *Broker) resumeJob(ctx context.Context, who caller, id string, r api.Resumption) (api.Job, error) {
-	if _, err := b.manageJob(ctx, who, id); err != nil {
+	if err := b.mayManage(ctx, who, id); err != nil {
 		return api.Job{}, err
 	}
 	if err := federation.CheckAmount("budget", r.Budget); err != nil {

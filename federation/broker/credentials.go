@@ -76,8 +76,9 @@ func (b *Broker) credential(ctx context.Context, agent Agent, req api.Credential
 	}
 	event := audit.Event{
 		Action: "credential.issue", Actor: r.account.Person, Target: req.Site, Job: task.Job,
-		Detail: map[string]string{"agent": agent.ID, "task": task.Name, "access": encode(access), "role": req.Role},
+		Detail: map[string]string{"agent": agent.ID, "task": task.Name, "role": req.Role},
 	}
+	prefixes(event.Detail, access)
 	credential, err := b.exchange(ctx, r, task, req, access, event.Detail)
 	if req.Cluster && task.Cluster != nil {
 		event.Detail["cluster_work"] = task.Cluster.Name

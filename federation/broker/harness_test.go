@@ -173,8 +173,8 @@ func (h *hansa) agent() api.Client {
 	return get(h.enrol(get(broker.Invite(h.Context(), h.db, "c"))(h)))(h)
 }
 
-func (h *hansa) fetch(client *http.Client, method, path string) (status int, body []byte) {
-	resp, err := client.Do(get(http.NewRequestWithContext(h.Context(), method, h.url+path, nil))(h))
+func (h *hansa) fetch(client *http.Client, path string) (status int, body []byte) {
+	resp, err := client.Do(get(http.NewRequestWithContext(h.Context(), http.MethodGet, h.url+path, nil))(h))
 	h.must(err)
 	defer resp.Body.Close()
 	return resp.StatusCode, get(io.ReadAll(resp.Body))(h)

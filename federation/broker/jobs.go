@@ -182,17 +182,17 @@ func (b *Broker) jobLogs(ctx context.Context, who caller, id string) ([]api.Log,
 		WHERE l.job = $1 ORDER BY t.created, l.task, l.attempt`, id)
 }
 
-// manageJob is findJob for someone who means to change the job.
-func (b *Broker) manageJob(ctx context.Context, who caller, id string) (api.Job, error) {
+// mayManage refuses someone who may not change a job.
+func (b *Broker) mayManage(ctx context.Context, who caller, id string) error {
 	j, err := b.findJob(ctx, who, id)
 	if err == nil && !j.Manages {
 		err = federation.Refuse("job %s is %s's, and changing it needs the role admin in project %s", id, j.Owner, j.Project)
 	}
-	return j, err
+	return err
 }
 
 func (b *Broker) cancelJob(ctx context.Context, who caller, id string) (api.Job, error) {
-	if _, err := b.manageJob(ctx, who, id); err != nil {
+	if err := b.mayManage(ctx, who, id); err != nil {
 		return api.Job{}, err
 	}
 	verdict, err := b.decide(ctx, id, job.Verdict{State: job.Cancelled, Reason: who.Name + " asked for that"})

@@ -115,7 +115,7 @@ func TestASiteKeepsTheLastWord(t *testing.T) {
 			h.Error(j.Error)
 		}
 		for token, want := range map[api.Client]int{analyst: 401, h.client("nonsense"): 401} {
-			if got, _ := h.fetch(token.HTTP, http.MethodGet, "/sites/a/objects?key=data/"); got != want {
+			if got, _ := h.fetch(token.HTTP, "/sites/a/objects?key=data/"); got != want {
 				h.Errorf("the site answered %d to a token that is not for it", got)
 			}
 		}

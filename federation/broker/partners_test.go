@@ -18,6 +18,7 @@ import (
 	"hansa/federation/job"
 	"hansa/federation/ledger"
 	"hansa/federation/partner"
+	"hansa/internal/audit"
 	"hansa/internal/database"
 )
 
@@ -84,7 +85,7 @@ func TestRolesAreInheritedDownwards(t *testing.T) {
 		}
 		for who, want := range map[api.Client][]string{fisher: all, cook: {all[0], all[2]}, captain: {all[0], all[2]}, auditor: all, operator: all} {
 			first := ids(get(who.List(ctx, api.Listing{All: true, Limit: 1}))(h))
-			if got := append(first, ids(get(who.List(ctx, api.Listing{All: true, Before: first[0], Limit: 5}))(h))...); !slices.Equal(got, want) {
+			if got := slices.Concat(first, ids(get(who.List(ctx, api.Listing{All: true, Before: first[0], Limit: 5}))(h))); !slices.Equal(got, want) {
 				h.Errorf("%s sees %q of %q", get(who.Me(ctx))(h).Name, got, all)
 			}
 		}
@@ -175,18 +176,18 @@ func TestProjectsTakeTurnsAndALeaseKeepsToItsShare(t *testing.T) {
 		}
 		h.awaitQueued(10)
 		var leases []api.Lease
-		var order string
+		var order []byte
 		take := func(n int) {
 			for range n {
 				leases = append(leases, get(agent.Poll(h.Context(), api.Poll{Slots: 8}))(h).Assignment.Lease)
-				order += projects[leases[len(leases)-1].Job]
+				order = append(order, projects[leases[len(leases)-1].Job]...)
 			}
 		}
 		take(7)
-		if order != "hahahhh" && order != "ahahhhh" {
+		if string(order) != "hahahhh" && string(order) != "ahahhhh" {
 			h.Fatalf("the projects' turns were %s", order)
 		}
-		get(agent.Finish(h.Context(), api.Outcome{Lease: leases[strings.IndexByte(order, 'a')], Failure: &job.Failure{Message: "no"}}))(h)
+		get(agent.Finish(h.Context(), api.Outcome{Lease: leases[slices.Index(order, 'a')], Failure: &job.Failure{Message: "no"}}))(h)
 		if take(1); order[7] != 'a' {
 			h.Errorf("a free place in the lease went to %c", order[7])
 		}
@@ -256,5 +257,43 @@ func TestPartnersAgentsStopWithThePartnership(t *testing.T) {
 			h.Errorf("the job at its site is %+v", j)
 		}
 		h.eventually("its agent dismissed", func() bool { return len(get(broker.Agents(h.Context(), h.db))(h)) == 2 })
+	})
+}
+
+func TestTheTrailSaysWhoReadAStoreAndWhereItWent(t *testing.T) {
+	each(t, time.Minute, func(h *hansa) {
+		h.edit("", roles+"audit_days: 30\n")
+		ctx := h.Context()
+		analyst, operator := h.person("Analyst", "analysts"), h.person("operator", "operators")
+		s := wordCount("")
+		s.Spec.Site = "a"
+		id := h.wait(analyst, h.submit(analyst, s), job.Succeeded).ID
+		get(analyst.Take(ctx, api.TakeRequest{Site: "b"}))(h)
+		find := func(s api.Search, detail string) (found []string) {
+			get(s.Each(func(s api.Search) (api.Trail, error) { s.Limit = 3; return operator.Audit(ctx, s) }, func(r api.Record) error {
+				found = append(found, strings.TrimSpace(r.Name+" "+r.Detail[detail]))
+				return nil
+			}))(h)
+			return found
+		}
+		went := find(api.Search{Store: "site://b/data/in/2", Action: "data.read", Since: "7d"}, "to")
+		if len(went) != 3 || went[0] != "analyst their own tools" || !strings.HasPrefix(went[1], "analyst a (") || went[2] != "analyst b" {
+			h.Errorf("the store's data went %q", went)
+		}
+		// Each credential leads back to a token, and the job to the token that it was submitted with.
+		tokens := find(api.Search{Who: "ANALYST", Action: "token.issue"}, "jti")
+		for _, used := range slices.Concat(find(api.Search{Job: id, Action: "credential.issue"}, "jti"), find(api.Search{Job: id, Action: "job.submit"}, "jti")) {
+			if used == "analyst" || !slices.Contains(tokens, used) {
+				h.Errorf("%q is none of the tokens %q", used, tokens)
+			}
+		}
+		for _, db := range []*database.DB{h.db, h.people} {
+			h.must(audit.WriteAt(ctx, db, time.Now().AddDate(0, 0, -31), audit.Event{Action: "old"}), audit.WriteAt(ctx, db, time.Now().AddDate(0, 0, -29), audit.Event{Action: "old"}))
+		}
+		if old := find(api.Search{Until: "28d"}, ""); len(old) != 4 {
+			h.Errorf("the two trails have %d old records", len(old))
+		}
+		h.restart()
+		h.eventually("the oldest pruned", func() bool { return len(find(api.Search{Action: "old"}, "")) == 2 })
 	})
 }

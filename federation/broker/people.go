@@ -201,3 +201,20 @@ func (b *Broker) listAgreements(ctx context.Context, who caller) ([]api.Right, e
 		return !administers(c, who, c.Site(a.Site).Organisation) && !administers(c, who, cmp.Or(a.Who.Organisation, c.Organisation))
 	}))
 }
+
+// Usage draws up a statement, with people's names in place of their subjects.
+func Usage(ctx context.Context, db *database.DB, v ledger.View, r ledger.Request) (ledger.Statement, error) {
+	s, err := ledger.Draw(ctx, db, v, r)
+	if err != nil || s.By != ledger.ByPerson {
+		return s, err
+	}
+	var subjects []string
+	for _, l := range s.Lines {
+		subjects = append(subjects, l.Subject)
+	}
+	names, err := namesOf(ctx, db, subjects)
+	for i, l := range s.Lines {
+		s.Lines[i].Name = cmp.Or(names[l.Subject], l.Name)
+	}
+	return s, err
+}

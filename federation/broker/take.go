@@ -113,7 +113,8 @@ func (v *visit) handOut(ctx context.Context, req api.TakeRequest) (api.Taken, er
 	} else if err != nil {
 		return api.Taken{}, err
 	}
-	event.Target, event.Detail["access"], event.Detail["role"] = taken.Site, encode(taken.Access), taken.Role
+	event.Target, event.Detail["role"] = taken.Site, taken.Role
+	prefixes(event.Detail, taken.Access)
 	return taken, v.db.Tx(ctx, func(tx *database.Tx) error {
 		if err := audit.Write(ctx, tx, event); err != nil {
 			return err

@@ -203,10 +203,10 @@ func (d *drafter) addJobs(ctx context.Context, db *database.DB) error {
 func (d *drafter) addDays(ctx context.Context, db *database.DB) error {
 	type row struct {
 		entry
-		Day
+		day Day
 	}
 	rows, err := database.All(ctx, db, func(from database.Row) (r row, err error) {
-		err = from.Scan(&r.person, &r.Organisation, &r.project, &r.Day.Day, &r.Day.USD, &r.SavedUSD)
+		err = from.Scan(&r.person, &r.Organisation, &r.project, &r.day.Day, &r.day.USD, &r.day.SavedUSD)
 		return r, err
 	}, `SELECT person, organisation, project, day, usd, saved FROM ledger_days WHERE person IN ('', $1) AND day BETWEEN $2 AND $3 ORDER BY day`,
 		d.view.Person, d.Month+"-01", d.Month+"-31")
@@ -214,11 +214,11 @@ func (d *drafter) addDays(ctx context.Context, db *database.DB) error {
 		if (r.person == "") != d.view.sees(r.Organisation, r.project) || !d.asked(r.entry, false) {
 			continue
 		}
-		if len(d.Days) == 0 || d.Days[len(d.Days)-1].Day != r.Day.Day {
-			d.Days = append(d.Days, Day{Day: r.Day.Day})
+		if len(d.Days) == 0 || d.Days[len(d.Days)-1].Day != r.day.Day {
+			d.Days = append(d.Days, Day{Day: r.day.Day})
 		}
 		day := &d.Days[len(d.Days)-1]
-		day.USD, day.SavedUSD, d.SavedUSD = day.USD+r.Day.USD, day.SavedUSD+r.SavedUSD, d.SavedUSD+r.SavedUSD
+		day.USD, day.SavedUSD, d.SavedUSD = day.USD+r.day.USD, day.SavedUSD+r.day.SavedUSD, d.SavedUSD+r.day.SavedUSD
 	}
 	return err
 }

@@ -5,7 +5,7 @@ import "testing"
 func TestNamesStayText(t *testing.T) {
 	for name, want := range map[string]string{
 		"ana": "ana", "": "", "Ñandú": "Ñandú", "ana@example.org": "ana@example.org", "marketing": "marketing", "s3://a/b": "s3://a/b",
-		"=1+1": "'=1+1", "+1": "'+1", "-x": "'-x", "@sum": "'@sum", "\t=1": "'\t'=1", " =1": "' =1", "＝1": "'＝1",
+		"=1+1": "'=1+1", "+1": "'+1", "-x": "'-x", "@sum": "'@sum", "\t=1": "'\t'=1", "\u00a0=1x": "'\u00a0=1x", "＝1": "'＝1",
 		"007": "'007", "1e5": "'1e5", "mar-1": "'mar-1", "TRUE": "'TRUE", "a;=1": "a;'=1", "a\n\"@x": "a\n'\"@x",
 	} {
 		if got := Text(name); got != want {

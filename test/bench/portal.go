@@ -37,26 +37,27 @@ const (
 var pastSites = []string{"a", "b", "c"}
 
 func portalSettings(url, databases, roles string) string {
-	text := fmt.Sprintf("url: %s\n%s\njurisdiction: eu\norganisations: [{name: home, %s}, {name: labs, internal: true}]\n", url, databases, roles)
+	text := new(strings.Builder)
+	fmt.Fprintf(text, "url: %s\n%s\njurisdiction: eu\norganisations: [{name: home, %s}, {name: labs, internal: true}]\n", url, databases, roles)
 	for _, section := range []struct{ name, entry string }{
 		{"sites", `{name: @, cloud: directory, jurisdiction: eu, stores: [{url: "site://@/data/"}], prices: {egress: 0.09, compute: 0.004}}`},
 		{"agreements", `{site: @, who: {group: analysts}, allow: [read, write, run], lease: {quota: {usd: 1000000}}}`},
 		{"agents", `{site: @, programs: builtin, directories: {data: @}}`},
 	} {
-		text += section.name + ":\n"
+		fmt.Fprintf(text, "%s:\n", section.name)
 		for _, site := range pastSites {
-			text += "  - " + strings.ReplaceAll(section.entry, "@", site) + "\n"
+			fmt.Fprintln(text, "  -", strings.ReplaceAll(section.entry, "@", site))
 		}
 	}
-	text += "projects:\n"
+	fmt.Fprintln(text, "projects:")
 	for i := range pastProjects {
-		text += fmt.Sprintf("  - {name: p%d, organisation: %s, budget: 1000000, submitters: {organisation: home, group: %s}}\n", i, organisationOf(i), []string{"analysts", "others"}[min(i/5, 1)])
+		fmt.Fprintf(text, "  - {name: p%d, organisation: %s, budget: 1000000, submitters: {organisation: home, group: %s}}\n", i, organisationOf(i), []string{"analysts", "others"}[min(i/5, 1)])
 	}
-	text += "parties:\n"
+	fmt.Fprintln(text, "parties:")
 	for i := range 50 {
-		text += fmt.Sprintf("  - {name: app%d, type: saml, identifier: \"https://app%[1]d.example\", reply: \"https://app%[1]d.example/acs\", allow: staff}\n", i)
+		fmt.Fprintf(text, "  - {name: app%d, type: saml, identifier: \"https://app%[1]d.example\", reply: \"https://app%[1]d.example/acs\", allow: staff}\n", i)
 	}
-	return text
+	return text.String()
 }
 
 func organisationOf(project int) string { return []string{"home", "labs"}[project/40] }
@@ -73,7 +74,8 @@ func portal(ctx context.Context, o options) (results []result, err error) {
 	}
 	sources, databases := []string{filepath.Join(o.dir, "state", "sts.db"), filepath.Join(o.dir, "state", "broker.db")}, ""
 	if database.IsPostgres(o.data) {
-		sources, databases = []string{o.data, o.data}, fmt.Sprintf("database: {sts: %q, broker: %[1]q}", o.data)
+		tokens, broker, _ := strings.Cut(o.data, ",")
+		sources, databases = []string{tokens, broker}, fmt.Sprintf("database: {sts: %q, broker: %q}", tokens, broker)
 	}
 	for _, site := range pastSites {
 		err = errors.Join(err, os.Mkdir(filepath.Join(o.dir, site), 0o755), server.Write(site+"/in", "salt herring "+site))
@@ -230,8 +232,10 @@ func writeHistory(ctx context.Context, sources []string, model api.Job, subject 
 			inBatch(broker, func(j pastJob, tx *database.Tx) error { return j.inBroker(ctx, tx, model) }),
 			inBatch(tokens, func(j pastJob, tx *database.Tx) error { return j.inTokenService(ctx, tx) }))
 	}
-	if err == nil && database.IsPostgres(sources[0]) {
-		_, err = broker.Exec(ctx, `VACUUM ANALYZE`) // as its daemon would have by now
+	for _, db := range []*database.DB{tokens, broker} {
+		if err == nil && db.Shared() {
+			_, err = db.Exec(ctx, `VACUUM ANALYZE`) // as PostgreSQL's daemon would have by now
+		}
 	}
 	return usd, err
 }

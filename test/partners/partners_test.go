@@ -106,7 +106,7 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	if must(t, err); !slices.ContainsFunc(rows, func(row []string) bool { return strings.TrimPrefix(row[2], "'") == leased.ID }) {
 		t.Errorf("the server's own statement is %q", rows)
 	}
-	guest.run(0, "site://cellar/data/out/", "audit", "--store", "site://cellar/data/in", "--since", "7d", "--who", "ana@guild")
+	guest.run(0, "hall (compressed)  site://cellar/data/out/", "audit", "--store", "site://cellar/data/in", "--since", "7d", "--who", "ana@guild")
 	guest.run(4, "needs the role admin", "audit", "--store", "site://hall/data/")
 	var actions []string
 	for _, r := range decode[[]api.Record](t, host.run(0, "", "audit", "--who", "ana@guild", "--json")) {

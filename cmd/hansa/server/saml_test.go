@@ -35,13 +35,13 @@ agreements:
 	party := parties[slices.IndexFunc(parties, func(p sts.Party) bool { return p.Name == "AWS" })]
 	for provider, want := range map[string]string{"local": "Staff", "guild": ""} {
 		issued, err := party.Policy.Issuance.Run(t.Context(), claims.List{claims.New("group", "staff"), claims.New(claims.Provider, provider)}, rules.Options{})
-		var roles string
+		var roles []string
 		for _, c := range issued {
 			if role, _, _ := strings.Cut(c.Value, ","); c.Type == aws.RoleAttribute {
-				roles += filepath.Base(role)
+				roles = append(roles, filepath.Base(role))
 			}
 		}
-		if err != nil || roles != want {
+		if err != nil || strings.Join(roles, " ") != want {
 			t.Errorf("the console gives staff from %s the roles %q, want %q: %v", provider, roles, want, err)
 		}
 	}
