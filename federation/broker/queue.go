@@ -126,6 +126,9 @@ func (b *Broker) take(ctx context.Context, agent Agent) (*api.Assignment, error)
 	if a == nil {
 		return nil, err
 	}
+	if ctx.Err() != nil { // the agent has hung up, and its lease would keep the task waiting
+		return nil, errors.Join(ctx.Err(), b.release(context.WithoutCancel(ctx), agent.ID, api.Outcome{Lease: a.Lease}))
+	}
 	a.Sites, a.BeatMillis = map[string]clouds.Config{}, b.beatEvery().Milliseconds()
 	for _, access := range a.Task.Accesses(a.Lease.Attempt) {
 		if site := b.config.Load().Site(access.Site); site != nil {

@@ -87,7 +87,7 @@ func TestLevelsOfProof(t *testing.T) {
 		recheck(`UPDATE partners SET checked = 1`, federation.Permissive)
 		answer.Store(right)
 		recheck(`UPDATE partners SET why = 'not due'`, federation.Permissive)
-		recheck(`UPDATE partners SET checked = 1`, federation.Trusted)
+		recheck(`UPDATE partners SET checked = checked - 400000`, federation.Trusted)
 		secure.Close()
 		recheck(`UPDATE partners SET checked = 1`, federation.Trusted)
 		recheck(`UPDATE partners SET checked = 1, answered = 1`, federation.Permissive)

@@ -25,6 +25,8 @@ const WellKnown = "/.well-known/hansa-partner/"
 
 const (
 	checkEvery = time.Hour
+	// retryEvery is for a partner that can do nothing, which a passing fault may have caused.
+	retryEvery = 5 * time.Minute
 	// outageGrace is how long a partner that cannot be reached keeps its level.
 	outageGrace  = 72 * time.Hour
 	checkTimeout = 10 * time.Second
@@ -132,8 +134,8 @@ func (r Registry) Check(ctx context.Context, key string) (Partner, error) {
 // CheckDue checks the partners whose turn it is. Of several servers, one gets each turn.
 func (r Registry) CheckDue(ctx context.Context) error {
 	now := time.Now()
-	due, err := database.All(ctx, r.DB, database.Column[string], `UPDATE partners SET checked = $1 WHERE state = 'approved' AND checked < $2 RETURNING id`,
-		now.UnixMilli(), now.Add(-checkEvery).UnixMilli())
+	due, err := database.All(ctx, r.DB, database.Column[string], `UPDATE partners SET checked = $1 WHERE state = 'approved'
+		AND (checked < $2 OR proof = 'permissive' AND checked < $3) RETURNING id`, now.UnixMilli(), now.Add(-checkEvery).UnixMilli(), now.Add(-retryEvery).UnixMilli())
 	for _, id := range due {
 		_, failed := r.Check(ctx, id)
 		err = errors.Join(err, failed)

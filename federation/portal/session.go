@@ -148,9 +148,9 @@ func (p *Portal) accessToken(r *http.Request) (string, error) {
 	var renewed int64
 	var t tokens
 	err := p.DB.QueryRow(ctx, `SELECT sealed, renewed FROM portal_sessions WHERE hash = $1 AND expires > $2`, key, now).Scan(&sealed, &renewed)
-	if errors.Is(err, sql.ErrNoRows) {
+	if errors.Is(err, sql.ErrNoRows) || err == nil && p.open(key, sealed, &t) != nil { // as after a change of master key
 		return "", errNoSession
-	} else if err = cmp.Or(err, p.open(key, sealed, &t)); err != nil || now-renewed < renewEvery.Milliseconds() {
+	} else if err != nil || now-renewed < renewEvery.Milliseconds() {
 		return t.Access, err
 	}
 	// A refresh token works once, so one request on one server gets to use it, and finishes even if its browser leaves.
@@ -174,10 +174,11 @@ func (p *Portal) accessToken(r *http.Request) (string, error) {
 func (p *Portal) endSession(ctx context.Context, r *http.Request) (t tokens, err error) {
 	key := hash(p.cookie(r, sessionCookie))
 	var sealed []byte
-	if err = p.DB.QueryRow(ctx, `DELETE FROM portal_sessions WHERE hash = $1 RETURNING sealed`, key).Scan(&sealed); errors.Is(err, sql.ErrNoRows) {
-		return t, nil
+	if err := p.DB.QueryRow(ctx, `DELETE FROM portal_sessions WHERE hash = $1 RETURNING sealed`, key).Scan(&sealed); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return t, err
 	}
-	return t, cmp.Or(err, p.open(key, sealed, &t))
+	_ = p.open(key, sealed, &t) // with no ID token the token service asks before it signs out
+	return t, nil
 }
 
 // signOut goes on by a page, not a redirect: the form's policy would hold for every party that the sign-out visits.
