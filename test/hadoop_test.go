@@ -163,7 +163,7 @@ func TestHadoopJobIsStopped(t *testing.T) {
 			must(t, l.agent.start())
 			return "cancelled"
 		},
-		// With no agreement at all, the broker gives no credential even to stop it.
+		// With no agreement at all, the job may still stop its work and clean up.
 		"when its owner loses the site": func(t *testing.T, l *lake, _ held) string {
 			s := l.settings()
 			add := s.edit
@@ -178,9 +178,6 @@ func TestHadoopJobIsStopped(t *testing.T) {
 			h.wantCancelled(t, stop(t, l, h))
 			eventually(func() bool { return !strings.Contains(strings.Join(applications(t, h.id, "reduce"), " "), "UNDEFINED") })
 			wantApplications(t, h.id, "reduce", "KILLED")
-			if strings.Contains(name, "loses") { // nor one to clean up
-				hadoopAs(t, hadoopUser, "", "fs.FsShell", "-rm", "-r", "/scratch/"+h.id)
-			}
 			l.wantCleanScratch(t)
 		})
 	}
