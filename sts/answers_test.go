@@ -25,13 +25,13 @@ import (
 
 // providerEntity has an encryption key, and then two signing keys.
 func providerEntity(id, extensions string) string {
-	keys := ""
+	var keys []string
 	for i, use := range []string{"encryption", "signing", "signing"} {
-		keys += `<KeyDescriptor use="` + use + `"><KeyInfo xmlns="` + xmldoc.Signature + `"><X509Data><X509Certificate>` +
-			base64.StdEncoding.EncodeToString(partyKeys()[i].certificate.Raw) + `</X509Certificate></X509Data></KeyInfo></KeyDescriptor>`
+		keys = append(keys, `<KeyDescriptor use="`+use+`"><KeyInfo xmlns="`+xmldoc.Signature+`"><X509Data><X509Certificate>`+
+			base64.StdEncoding.EncodeToString(partyKeys()[i].certificate.Raw)+`</X509Certificate></X509Data></KeyInfo></KeyDescriptor>`)
 	}
 	return `<EntityDescriptor xmlns="` + xmldoc.Metadata + `" entityID="` + id + `"><IDPSSODescriptor protocolSupportEnumeration="` + xmldoc.SAML2P + `"><Extensions>` +
-		extensions + `</Extensions>` + keys + `<SingleSignOnService Binding="urn:oasis:names:tc:SAML:2.0:bindings:HTTP-Redirect" Location="` + id + `/sso"/></IDPSSODescriptor></EntityDescriptor>`
+		extensions + `</Extensions>` + strings.Join(keys, "") + `<SingleSignOnService Binding="urn:oasis:names:tc:SAML:2.0:bindings:HTTP-Redirect" Location="` + id + `/sso"/></IDPSSODescriptor></EntityDescriptor>`
 }
 
 const (

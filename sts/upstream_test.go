@@ -42,12 +42,12 @@ func (r rig) trusting(protocol, provider, more string) (home rig) {
 	return home
 }
 
-// viaHome signs the command line in as home's ana, and returns both tabs and the tokens.
-func (r rig) viaHome(home rig) (here, there *tab, tokens reply) {
+// viaHome signs the command line in as home's ana, and returns the tab here and the tokens.
+func (r rig) viaHome(home rig) (*tab, reply) {
 	r.t.Helper()
-	here, there = r.newTab(), home.newTab()
+	here, there := r.newTab(), home.newTab()
 	here.open(r.authorizeURL()).submit("UserName", "Ana@Partner.example").carry(there).signIn().carry(here).wantForm("continueForm").submit()
-	return here, there, r.want("", r.exchange(here.sentBack("code")))
+	return here, r.want("", r.exchange(here.sentBack("code")))
 }
 
 func TestAnyProtocolInBecomesAnyProtocolOut(t *testing.T) {
@@ -63,7 +63,7 @@ func TestAnyProtocolInBecomesAnyProtocolOut(t *testing.T) {
 					many = append(many, fmt.Sprint("group ", i))
 				}
 				check(t, home.Accounts.SetGroups(t.Context(), ststest.User, many))
-				here, _, tokens := r.viaHome(home)
+				here, tokens := r.viaHome(home)
 				got := r.claims(tokens.Access)
 				if got["sub"] == r.Account.Subject || got["idp"] != "partner" || got["preferred_username"] != "ana@partner.example" || !reflect.DeepEqual(got["groups"], []any{"visitors"}) {
 					t.Errorf("the broker is told %v", got)
@@ -78,7 +78,7 @@ func TestAnyProtocolInBecomesAnyProtocolOut(t *testing.T) {
 				here.open(r.passiveURL("wtrealm", "urn:own")).wantRefusal("does not take people from the provider partner")
 
 				home.setAttribute("mail", "boss@example.org")
-				_, _, again := r.viaHome(home)
+				_, again := r.viaHome(home)
 				if now := r.claims(again.Access); now["sub"] != got["sub"] || !strings.HasSuffix(now["preferred_username"].(string), "@partner") {
 					t.Errorf("with an address in another's domain, the broker is told %v", now)
 				}
@@ -97,7 +97,7 @@ func TestAnyProtocolInBecomesAnyProtocolOut(t *testing.T) {
 func TestAProviderThatCanBeAskedIsAsked(t *testing.T) {
 	each(t, func(t *testing.T, r rig) {
 		home := r.trusting("oidc", "", "")
-		_, _, tokens := r.viaHome(home)
+		_, tokens := r.viaHome(home)
 		grant := r.want("", r.grant(tokens.Access)).Access
 		pass := func(d time.Duration) { r.Advance(d); home.Advance(d) }
 		check(t, home.Accounts.SetGroups(t.Context(), ststest.User, nil))
@@ -129,7 +129,7 @@ func TestAProviderThatCanBeAskedIsAsked(t *testing.T) {
 
 func TestAProviderThatCannotBeAskedIsTrustedForATime(t *testing.T) {
 	each(t, func(t *testing.T, r rig) {
-		_, _, tokens := r.viaHome(r.trusting("saml", ", trust_for: 2h", ""))
+		_, tokens := r.viaHome(r.trusting("saml", ", trust_for: 2h", ""))
 		grant := r.want("", r.grant(tokens.Access)).Access
 		r.Advance(119 * time.Minute)
 		r.want("", r.redeem(grant))

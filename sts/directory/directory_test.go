@@ -18,12 +18,12 @@ func element(tag byte, content ...string) string {
 	return string([]byte{tag, 0x84, byte(n >> 24), byte(n >> 16), byte(n >> 8), byte(n)}) + strings.Join(content, "")
 }
 
-func encodeEntry(dn, attribute string, values ...string) string {
+func encodeEntry(attribute string, values ...string) string {
 	var encoded []string
 	for _, value := range values {
 		encoded = append(encoded, element(4, value))
 	}
-	return element(4, dn) + element(0x30, element(0x30, element(4, attribute), element(0x31, encoded...)))
+	return element(4, "cn=a") + element(0x30, element(0x30, element(4, attribute), element(0x31, encoded...)))
 }
 
 // scripted serves one connection, and answers each request with the entry that answer makes of its bytes, if any.
@@ -55,15 +55,15 @@ func scripted(t *testing.T, answer func(request string) string) *Directory {
 
 // Samba sends all of an attribute's values at once, so Active Directory's ranges are played here.
 func TestRangesAreReadToTheEnd(t *testing.T) {
-	for last, want := range map[string]string{encodeEntry("cn=a", "member;range=4-*", "e"): "[[a b c d e]]", "": "did not give a full answer"} {
+	for last, want := range map[string]string{encodeEntry("member;range=4-*", "e"): "[[a b c d e]]", "": "did not give a full answer"} {
 		columns, err := scripted(t, func(request string) string {
 			switch {
 			case strings.Contains(request, "range=4-*"):
 				return last
 			case strings.Contains(request, "range=2-*"):
-				return encodeEntry("cn=a", "member;range=2-3", "c", "d")
+				return encodeEntry("member;range=2-3", "c", "d")
 			case strings.Contains(request, "member"):
-				return encodeEntry("cn=a", "member;range=0-1", "a", "b")
+				return encodeEntry("member;range=0-1", "a", "b")
 			}
 			return ""
 		}).Search(t.Context(), "(cn=a)", "", []string{"member"})
@@ -87,7 +87,7 @@ func TestNoPasswordIsSentWithoutTLS(t *testing.T) {
 }
 
 func TestADamagedEntryIsNeverAShorterOne(t *testing.T) {
-	whole, random := encodeEntry("cn=a", "memberOf", "cn=x", "cn=y"), rand.New(rand.NewPCG(1, 2))
+	whole, random := encodeEntry("memberOf", "cn=x", "cn=y"), rand.New(rand.NewPCG(1, 2))
 	if entry, ok := parseEntry(whole); !ok || fmt.Sprint(entry.DN, entry.GetAttributeValues("memberOf")) != "cn=a[cn=x cn=y]" {
 		t.Fatalf("got %+v", entry)
 	}

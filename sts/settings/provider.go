@@ -306,7 +306,7 @@ func (l *loader) overOIDC(p *upstream.Provider, address string, given OverOIDC) 
 	if given.Scopes != nil {
 		p.Scopes = append(strings.Fields(strings.Join(given.Scopes, " ")), "openid")
 	}
-	for _, name := range strings.Fields("client_id redirect_uri response_type scope state nonce code_challenge code_challenge_method") {
+	for name := range strings.FieldsSeq("client_id redirect_uri response_type scope state nonce code_challenge code_challenge_method") {
 		if _, set := given.Parameters[name]; set {
 			return config.Errorf("parameters", "%s is Hansa's to set", name)
 		}

@@ -13,12 +13,13 @@ func TestAFloodFromOutsideLeavesRoomInside(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	started, finish, results := make(chan struct{}), make(chan struct{}), make(chan error, MaxWaiting+3)
-	work := func() error {
-		started <- struct{}{}
-		<-finish
-		return nil
-	}
-	go func() { results <- gate.Do(ctx, inside, work) }()
+	go func() {
+		results <- gate.Do(ctx, inside, func() error {
+			close(started)
+			<-finish
+			return nil
+		})
+	}()
 	<-started
 	for range MaxWaiting + 2 {
 		go func() { results <- gate.Do(ctx, outside, func() error { <-ctx.Done(); return nil }) }()

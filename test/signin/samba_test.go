@@ -37,7 +37,7 @@ type domain struct {
 
 // samba needs root for LDAP's and Kerberos's own ports, which it takes on a loopback address of its own.
 func (w *world) samba() *domain {
-	dir, err := os.MkdirTemp("", "hansa-dc") //nolint:usetesting // a socket's path must be short
+	dir, err := os.MkdirTemp("", "hansa-dc") // not TempDir, as a socket's path must be short
 	w.check(err, w.Write("empty.conf", ""))
 	w.t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	d := &domain{world: w, ip: fmt.Sprintf("127.%d.%d.%d", 100+rand.N(100), rand.N(250), 1+rand.N(250)), conf: dir + "/etc/smb.conf"}

@@ -77,26 +77,19 @@ const (
 	app = `clients: [{id: app, redirect: "https://app.example/", hybrid: true, passwords: true, rules: all.rules}]` + "\n"
 )
 
-func (w *world) start(settings string) *world {
+func (w *world) start(settings string) {
 	w.t.Helper()
 	w.check(w.Write("trusts/test.yaml", settings), w.Start(w.t.Context()))
 	w.keep(w.Process)
-	return w
 }
 
-func (w *world) change(settings string) {
-	w.t.Helper()
-	w.check(w.Change(w.t.Context(), func() error { return w.Write("trusts/test.yaml", settings) }))
-}
-
-func (w *world) keep(p *idp.Process) *idp.Process {
+func (w *world) keep(p *idp.Process) {
 	w.t.Cleanup(func() {
 		if p.Stop(); w.t.Failed() {
 			said := p.Log()
 			w.t.Logf("%s:\n%s", filepath.Base(p.LogFile), said[max(0, len(said)-3000):])
 		}
 	})
-	return p
 }
 
 func (w *world) path(name string) string { return filepath.Join(w.Dir, name) }
@@ -123,14 +116,14 @@ func (w *world) operate(args ...string) string {
 }
 
 // serve starts a server, and waits until it listens at an address.
-func (w *world) serve(address string, cmd *exec.Cmd) *idp.Process {
+func (w *world) serve(address string, cmd *exec.Cmd) {
 	w.t.Helper()
 	p, err := idp.Start(w.t.Context(), cmd, w.path(filepath.Base(cmd.Path)+"-"+address+".log"), func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
 	w.check(err)
-	return w.keep(p)
+	w.keep(p)
 }
 
 func (w *world) address() string {
