@@ -128,12 +128,12 @@ func rights(site *federation.Site, role string, needs []need) []aws.Statement {
 }
 
 func scratchBucket(scratch adapters.URL) object {
-	rule := object{"Id": "hansa-scratch", "Status": "Enabled", "ExpirationInDays": scratchDays, "AbortIncompleteMultipartUpload": object{"DaysAfterInitiation": 1}}
-	if scratch.Key != "" {
-		rule["Prefix"] = scratch.Key
+	rules := []object{
+		{"Id": "hansa-jobs", "Status": "Enabled", "Prefix": scratch.Key + federation.JobFolder, "ExpirationInDays": scratchDays},
+		{"Id": "hansa-uploads", "Status": "Enabled", "AbortIncompleteMultipartUpload": object{"DaysAfterInitiation": 1}},
 	}
 	return resource("AWS::S3::Bucket", object{
-		"BucketName": scratch.Bucket, "LifecycleConfiguration": object{"Rules": []object{rule}},
+		"BucketName": scratch.Bucket, "LifecycleConfiguration": object{"Rules": rules},
 		"PublicAccessBlockConfiguration": object{"BlockPublicAcls": true, "BlockPublicPolicy": true, "IgnorePublicAcls": true, "RestrictPublicBuckets": true},
 	})
 }

@@ -34,10 +34,7 @@ func forGoogle(c *federation.Config, site *federation.Site, issuer Issuer) Kit {
 	s := newScript("# Makes Google Cloud trust Hansa for the site " + site.Name + ". It uses gcloud's current project.")
 	addProvider(s, files, c, site, issuer)
 	if site.HasScratch() {
-		expiry := object{"age": scratchDays}
-		if site.Scratch.Key != "" {
-			expiry["matchesPrefix"] = []string{site.Scratch.Key}
-		}
+		expiry := object{"age": scratchDays, "matchesPrefix": []string{site.Scratch.Key + federation.JobFolder}}
 		files["lifecycle.json"] = toJSON(object{"rule": []object{
 			{"action": object{"type": "Delete"}, "condition": expiry},
 			{"action": object{"type": "AbortIncompleteMultipartUpload"}, "condition": object{"age": 1}},

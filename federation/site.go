@@ -124,3 +124,7 @@ func (s *Site) own(u *adapters.URL) error {
 	*u = u.Folder()
 	return nil
 }
+
+// JobFolder starts the name of each job's folder in scratch. Only these may expire, as a
+// feed's folder holds data for as long as the feed lives.
+const JobFolder = "job-"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"hansa/adapters"
@@ -31,8 +32,8 @@ func (a *Agent) sweep(ctx context.Context) error {
 	const scratch = federation.ScratchDirectory + "/"
 	var jobs []string
 	err := a.own.Walk(ctx, adapters.Listing{Prefix: scratch, Shallow: true}, func(o adapters.Object) error {
-		if o.IsFolder() && o.Key != scratch {
-			jobs = append(jobs, path.Base(o.Key))
+		if id, ok := strings.CutPrefix(path.Base(o.Key), federation.JobFolder); ok && o.IsFolder() {
+			jobs = append(jobs, id)
 		}
 		return nil
 	})
@@ -41,7 +42,7 @@ func (a *Agent) sweep(ctx context.Context) error {
 		err = errors.Join(err, failed)
 		for _, id := range closed.Jobs {
 			if slices.Contains(some, id) {
-				err = errors.Join(err, a.own.DeleteAll(ctx, scratch+id+"/"))
+				err = errors.Join(err, a.own.DeleteAll(ctx, scratch+federation.JobFolder+id+"/"))
 			}
 		}
 	}

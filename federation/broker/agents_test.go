@@ -69,7 +69,7 @@ func TestCredentialsCoverOneTask(t *testing.T) {
 		token := get(agent.Credential(h.Context(), api.CredentialRequest{Lease: lease, Site: "c"}))(h).Token
 		claims := get(signin.NewVerifier(h.http, h.url, signin.SiteResource("c")).Verify(h.Context(), token))(h)
 		scopes := strings.ReplaceAll(strings.Join(claims.Scopes, " "), "%2F", "/")
-		if want := "read:data/in/ write:scratch/" + id + "/survey-0.1/"; scopes != want {
+		if want := "read:data/in/ write:scratch/job-" + id + "/survey-0.1/"; scopes != want {
 			h.Errorf("the scopes are %q, want %q", scopes, want)
 		}
 		if got := status(agent.Credential(h.Context(), api.CredentialRequest{Lease: lease, Site: "a"})); got != http.StatusForbidden {

@@ -23,7 +23,7 @@ func TestLeftoversAreCollected(t *testing.T) {
 			return h.db.QueryRow(h.Context(), `SELECT 1 FROM tasks WHERE job = $1 AND (SELECT SUM(closed) FROM jobs) = 2`, open).Scan(new(int)) == nil
 		})
 
-		leftover := func(id string) string { return h.path("state/agents/a/scratch/" + id + "/late") }
+		leftover := func(id string) string { return h.path("state/agents/a/scratch/job-" + id + "/late") }
 		for _, id := range []string{done, open, "unknown"} {
 			h.must(os.MkdirAll(filepath.Dir(leftover(id)), 0o700), os.WriteFile(leftover(id), nil, 0o600))
 		}

@@ -147,7 +147,7 @@ func (a *authoriser) addSites(agents map[string]Agent) {
 		}
 		agent, enrolled := agents[declared.Name]
 		if enrolled && declared.HasScratch() {
-			site.Scratch = Place{Site: site.Name, Role: standing.Role, URL: declared.Scratch}.folder(path.Join(a.Slot.folder(), a.ID))
+			site.Scratch = Place{Site: site.Name, Role: standing.Role, URL: declared.Scratch}.folder(path.Join(a.Slot.folder(), federation.JobFolder+a.ID))
 			site.Closed, site.Busy, site.Room = agent.Closed, agent.Busy, cmp.Or(agent.Room, int64(declared.Room))
 			site.Reaches, site.Sandbox = a.sitesWhere(declared.Reaches), agent.Programs
 			if declared.Engine != nil {
