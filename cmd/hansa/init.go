@@ -61,7 +61,7 @@ func (a *app) initialise(dir, url string) error {
 	a.Notef(`The master key is %s. Back it up: the signing keys cannot be read without it.
 
 Next, in that folder:
-  hansa users add NAME --group analysts
+  hansa users add NAME --group analysts,hansa-admins
   hansa serve
   hansa login %s`, settings.MasterKey, settings.URL)
 	return nil

@@ -64,8 +64,12 @@ type Log struct {
 	Error   string `json:"error,omitempty" doc:"Why the attempt failed"`
 }
 
-// MaxLog is how many bytes of an attempt's log the broker keeps.
-const MaxLog = 64 << 10
+const (
+	// MaxLog is how many bytes of an attempt's log the broker keeps.
+	MaxLog = 64 << 10
+	// LogsPerPage bounds what one request holds of a job that has thousands of tasks.
+	LogsPerPage = 50
+)
 
 // A Listing picks jobs, newest first.
 type Listing struct {

@@ -62,9 +62,19 @@ func (c Client) Submission(ctx context.Context, id string) (Submission, error) {
 	return get[Submission](ctx, c, "/jobs/"+url.PathEscape(id)+"/submission")
 }
 
-// Logs returns a job's logs.
+// Logs returns all of a job's logs.
 func (c Client) Logs(ctx context.Context, id string) ([]Log, error) {
-	return get[[]Log](ctx, c, "/jobs/"+url.PathEscape(id)+"/logs")
+	for all := []Log{}; ; {
+		page, err := c.LogPage(ctx, id, len(all))
+		if all = append(all, page...); err != nil || len(page) < LogsPerPage {
+			return all, err
+		}
+	}
+}
+
+// LogPage returns the logs that follow the first skip.
+func (c Client) LogPage(ctx context.Context, id string, skip int) ([]Log, error) {
+	return get[[]Log](ctx, c, fmt.Sprintf("/jobs/%s/logs?skip=%d", url.PathEscape(id), skip))
 }
 
 // Cancel asks a job to stop.

@@ -3,9 +3,9 @@ package broker
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -85,24 +85,48 @@ func (b *Broker) listJobs(ctx context.Context, who caller, l api.Listing) ([]api
 	}
 	slices.SortFunc(places, func(a, b place) int { return cmp.Or(cmp.Compare(b.created, a.created), cmp.Compare(b.id, a.id)) })
 	places = slices.Compact(places)
-	jobs := make([]api.Job, min(len(places), l.Limit))
-	for i := 0; i < len(jobs) && err == nil; i++ {
-		jobs[i], err = b.findJob(ctx, who, places[i].id)
+	if err != nil || len(places) == 0 {
+		return []api.Job{}, err
+	}
+	ids := make([]string, min(len(places), l.Limit))
+	for i := range ids {
+		ids[i] = places[i].id
+	}
+	jobs, err := b.visibleJobs(ctx, who, ids...)
+	slices.SortFunc(jobs, func(a, b api.Job) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(b.ID, a.ID)) })
+	return jobs, err
+}
+
+// in returns the list of an SQL IN, and its arguments.
+func in(values []string) (list string, args []any) {
+	marks := make([]string, len(values))
+	for i, value := range values {
+		marks[i], args = fmt.Sprint("$", i+1), append(args, value)
+	}
+	return "(" + strings.Join(marks, ", ") + ")", args
+}
+
+// visibleJobs returns those of some jobs that the caller may see, as far as they may.
+func (b *Broker) visibleJobs(ctx context.Context, who caller, ids ...string) ([]api.Job, error) {
+	c := b.config.Load()
+	list, args := in(ids)
+	jobs, err := database.All(ctx, b.db, func(row database.Row) (api.Job, error) { return scanJob(c, who, row) }, selectJobs+`WHERE id IN `+list, args...)
+	jobs = slices.DeleteFunc(jobs, func(j api.Job) bool { return !j.Own && c.Role(who.Person, j.Organisation, j.Project) < federation.Viewer })
+	for i := 0; i < len(jobs) && c.OrganisationOf(who.Person) != c.Organisation; i++ {
+		if j := &jobs[i]; !j.Own && (j.Error != "" || len(j.Counters) > 0) && b.mayQuote(ctx, who, j.ID) != nil {
+			j.Error, j.Counters = "", nil
+		}
 	}
 	return jobs, err
 }
 
 // findJob answers alike for a job that does not exist and for one that the caller may not see.
 func (b *Broker) findJob(ctx context.Context, who caller, id string) (api.Job, error) {
-	c := b.config.Load()
-	j, err := scanJob(c, who, b.db.QueryRow(ctx, selectJobs+`WHERE id = $1`, id))
-	if errors.Is(err, sql.ErrNoRows) || err == nil && !j.Own && c.Role(who.Person, j.Organisation, j.Project) < federation.Viewer {
-		return api.Job{}, problemf(errNotFound, "there is no job %s in your projects; `hansa jobs list --all` shows them", id)
+	jobs, err := b.visibleJobs(ctx, who, id)
+	if err != nil || len(jobs) == 0 {
+		return api.Job{}, cmp.Or(err, problemf(errNotFound, "there is no job %s in your projects; `hansa jobs list --all` shows them", id))
 	}
-	if err == nil && !j.Own && c.OrganisationOf(who.Person) != c.Organisation && (j.Error != "" || len(j.Counters) > 0) && b.mayQuote(ctx, who, id) != nil {
-		j.Error, j.Counters = "", nil
-	}
-	return j, err
+	return jobs[0], nil
 }
 
 // mayQuote keeps what programs have said, which counts as raw data, from the people of an organisation that may not hold that.
@@ -166,7 +190,7 @@ func (b *Broker) showJob(ctx context.Context, who caller, id string, wait time.D
 	return j, err
 }
 
-func (b *Broker) jobLogs(ctx context.Context, who caller, id string) ([]api.Log, error) {
+func (b *Broker) jobLogs(ctx context.Context, who caller, id string, skip int) ([]api.Log, error) {
 	if _, err := b.findJob(ctx, who, id); err != nil {
 		return nil, err
 	}
@@ -179,7 +203,7 @@ func (b *Broker) jobLogs(ctx context.Context, who caller, id string) ([]api.Log,
 		l.Text, l.Error = strings.ToValidUTF8(string(text), "\uFFFD"), string(failure)
 		return l, err
 	}, `SELECT l.task, l.attempt, t.site, l.text, l.error FROM task_logs l JOIN tasks t ON t.job = l.job AND t.name = l.task
-		WHERE l.job = $1 ORDER BY t.created, l.task, l.attempt`, id)
+		WHERE l.job = $1 ORDER BY t.created, l.task, l.attempt LIMIT $2 OFFSET $3`, id, api.LogsPerPage, skip)
 }
 
 // mayManage refuses someone who may not change a job.

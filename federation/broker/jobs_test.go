@@ -139,3 +139,17 @@ func TestSettingsReloadAndKeepTheLastGood(t *testing.T) {
 		}
 	})
 }
+
+func TestLogsComeInPages(t *testing.T) {
+	each(t, time.Minute, func(h *hansa) {
+		analyst, agent := h.person("analyst", "analysts"), h.agent()
+		id := h.submit(analyst, stuck("out"))
+		for range api.LogsPerPage + 1 {
+			get(agent.Finish(h.Context(), api.Outcome{Lease: h.take(agent).Lease, Log: []byte("handed back")}))(h)
+		}
+		first, all := get(analyst.LogPage(h.Context(), id, 0))(h), get(analyst.Logs(h.Context(), id))(h)
+		if len(first) != api.LogsPerPage || len(all) != len(first)+1 || all[len(first)].Attempt != len(all) {
+			h.Errorf("a page has %d logs, and all pages %d", len(first), len(all))
+		}
+	})
+}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -58,16 +57,13 @@ func (b *Broker) meet(ctx context.Context, p federation.Person) error {
 func namesOf(ctx context.Context, db *database.DB, subjects []string) (map[string]string, error) {
 	names := map[string]string{}
 	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(subjects))), 100) {
-		marks, args := make([]string, len(some)), make([]any, len(some))
-		for i, subject := range some {
-			marks[i], args[i] = fmt.Sprint("$", i+1), subject
-		}
+		list, args := in(some)
 		if _, err := database.All(ctx, db, func(row database.Row) (subject string, err error) {
 			var name string
 			err = row.Scan(&subject, &name)
 			names[subject] = name
 			return subject, err
-		}, `SELECT subject, name FROM people WHERE subject IN (`+strings.Join(marks, ", ")+`)`, args...); err != nil {
+		}, `SELECT subject, name FROM people WHERE subject IN `+list, args...); err != nil {
 			return nil, err
 		}
 	}

@@ -118,7 +118,12 @@ func (b *Broker) routes() http.Handler {
 			return b.showJob(ctx, personIn(ctx), in.ID, time.Duration(in.Wait)*time.Millisecond)
 		})
 	handle(r, personScheme, operation(http.MethodGet, "/jobs/{id}/logs", "show-logs", "What a job's programs wrote to standard error"),
-		func(ctx context.Context, in *JobPath) ([]api.Log, error) { return b.jobLogs(ctx, personIn(ctx), in.ID) })
+		func(ctx context.Context, in *struct {
+			JobPath
+			Skip int `query:"skip" minimum:"0" doc:"A page has 50 attempts' logs; this many come before it"`
+		}) ([]api.Log, error) {
+			return b.jobLogs(ctx, personIn(ctx), in.ID, in.Skip)
+		})
 	handle(r, personScheme, operation(http.MethodPost, "/jobs/{id}/cancel", "cancel-job", "Stop a job and remove what it wrote"),
 		func(ctx context.Context, in *JobPath) (api.Job, error) { return b.cancelJob(ctx, personIn(ctx), in.ID) })
 

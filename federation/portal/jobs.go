@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hansa/federation/api"
@@ -39,11 +40,12 @@ func (v *visit) overview() error {
 	}
 	jobs, jobsErr := v.broker.List(v.ctx, api.Listing{All: true, Limit: recentJobs})
 	statement, usageErr := v.broker.Usage(v.ctx, ledger.Request{})
-	if err := errors.Join(err, jobsErr, usageErr); err != nil {
+	alerts, alertsErr := v.alerts()
+	if err := errors.Join(err, jobsErr, usageErr, alertsErr); err != nil {
 		return err
 	}
 	return v.show(page{Template: "overview", Title: "Overview", Data: data{
-		"Applications": applications, "Unlisted": unlisted, "Jobs": jobs, "Chart": chartOf(statement),
+		"Applications": applications, "Unlisted": unlisted, "Alerts": alerts, "Jobs": jobs, "Chart": chartOf(statement),
 	}})
 }
 
@@ -99,11 +101,17 @@ func (v *visit) job() error {
 }
 
 func (v *visit) logs() error {
-	logs, err := v.broker.Logs(v.ctx, v.r.PathValue("id"))
+	id := v.r.PathValue("id")
+	skip, _ := strconv.Atoi(v.r.URL.Query().Get("skip")) // or the first page
+	logs, err := v.broker.LogPage(v.ctx, id, skip)
 	if err != nil {
 		return err
 	}
-	return v.show(page{Template: "logs", Section: "jobs", Title: "Logs of " + v.r.PathValue("id"), Data: data{"ID": v.r.PathValue("id"), "Logs": logs}})
+	d := data{"ID": id, "Logs": logs, "Skipped": skip}
+	if len(logs) == api.LogsPerPage {
+		d["Next"] = skip + len(logs)
+	}
+	return v.show(page{Template: "logs", Section: "jobs", Title: "Logs of " + id, Data: d})
 }
 
 func (v *visit) cancel() error {

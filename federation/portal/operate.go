@@ -2,16 +2,68 @@ package portal
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"hansa/federation/api"
+	"hansa/federation/partner"
 	"hansa/internal/desk"
 )
 
 // expiresSoon is when a certificate needs an operator's attention.
 const expiresSoon = 30 * 24 * time.Hour
+
+// alerts returns what an operator should look at, and where.
+func (v *visit) alerts() (all []entry, _ error) {
+	if !v.me.Operator {
+		return nil, nil
+	}
+	add := func(section, format string, names []string) {
+		if more := len(names) - 5; more > 0 {
+			names = append(names[:5], fmt.Sprint(more, " more"))
+		}
+		if len(names) > 0 {
+			all = append(all, entry{section, fmt.Sprintf(format, strings.Join(names, ", "))})
+		}
+	}
+	sites, sitesErr := v.broker.Sites(v.ctx)
+	partners, partnersErr := v.broker.Partners(v.ctx)
+	trusts, _ := v.broker.Trusts(v.ctx) // the overview says so if the token service is away
+	var down, asking, expiring []string
+	for _, s := range sites {
+		if s.State == api.Down {
+			down = append(down, s.Name)
+		}
+	}
+	for _, p := range partners {
+		if p.State == partner.Asked {
+			asking = append(asking, p.Name)
+		}
+	}
+	for _, t := range trusts {
+		if lifeLeft(t) < expiresSoon {
+			expiring = append(expiring, t.Name)
+		}
+	}
+	add("sites", "No agent answers at %s.", down)
+	add("partners", "A request to join waits from %s.", asking)
+	add("trusts", "A certificate has expired, or soon will, for %s.", expiring)
+	return all, errors.Join(sitesErr, partnersErr)
+}
+
+// lifeLeft is that of a trust's certificate that expires first.
+func lifeLeft(t desk.Trust) time.Duration {
+	left := time.Duration(math.MaxInt64)
+	for _, c := range t.Certificates {
+		left = min(left, time.Until(c.Expires))
+	}
+	return left
+}
 
 func (v *visit) sites() error {
 	sites, err := v.broker.Sites(v.ctx)
@@ -63,10 +115,7 @@ func (v *visit) trusts() error {
 	}
 	rows, due := make([]row, len(trusts)), 0
 	for i, t := range trusts {
-		r := row{Trust: t, soonest: 1<<63 - 1}
-		for _, c := range t.Certificates {
-			r.soonest = min(r.soonest, time.Until(c.Expires))
-		}
+		r := row{Trust: t, soonest: lifeLeft(t)}
 		if r.soonest < expiresSoon {
 			r.State, due = map[bool]string{true: "expired", false: "expiring"}[r.soonest < 0], due+1
 		}

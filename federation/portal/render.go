@@ -32,7 +32,7 @@ type page struct {
 // data is a page's own part.
 type data = map[string]any
 
-// An entry is one link in the navigation.
+// An entry is a link to a section.
 type entry struct{ Section, Label string }
 
 // Navigation leaves out what the API would refuse.

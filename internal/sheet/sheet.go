@@ -4,13 +4,16 @@ package sheet
 import (
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 )
 
 var (
-	// A spreadsheet turns these into formulas, numbers, dates or truth values.
+	// A spreadsheet turns these into dates or truth values, and what starts with no letter into formulas or numbers.
 	converted = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\PL|^(?i)(true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL*[-/ ]?\d[\d ,/-]*)$`)
+		return regexp.MustCompile(`^(?i)(true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL*[-/ ]?\d[\d ,/-]*)$`)
 	})
 	// Where the separator is not a comma, a cell can also start after one of these.
 	innerCell = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([;\t\r\n])([ "]*[-=+@])`) })
@@ -18,8 +21,11 @@ var (
 
 // Text returns the cell for a name. An apostrophe marks one that could be taken for something else.
 func Text(s string) string {
-	if converted().MatchString(s) {
+	if first, _ := utf8.DecodeRuneInString(s); s != "" && !unicode.IsLetter(first) || len(s) <= len("September 30, 2027") && converted().MatchString(s) {
 		s = "'" + s
+	}
+	if !strings.ContainsAny(s, ";\t\r\n") { // which spares a long export most of its time
+		return s
 	}
 	return innerCell().ReplaceAllString(s, "$1'$2")
 }

@@ -149,7 +149,7 @@ var (
 		{"/portal/jobs?state=cancelled", "No jobs here"}, {"/portal/jobs?before=past00050000", "Older jobs"}, {"/portal/jobs/JOB", "What moves where"},
 		{"/portal/jobs/JOB/logs", "nothing"}, {"/portal/jobs/new", "Preview"}, {"/portal/feeds", "schedule"}, {"/portal/sites", "directory"}, {"/portal/access", "of $1,000,000"},
 		{"/portal/usage", "p3"}, {"/portal/usage?by=person", "person-"}, {"/portal/usage?by=site", "In all"}, {"/portal/usage.csv?by=person", "person-"},
-		{api.Prefix + "/jobs?all=true", "past"}, {api.Prefix + "/jobs?all=true&limit=200", "past"}, {api.Prefix + "/usage?by=job", "past"},
+		{api.Prefix + "/jobs?all=true", "past"}, {api.Prefix + "/jobs?all=true&limit=1000", "past"}, {api.Prefix + "/usage?by=job", "past"},
 	}
 	operatorsPages = [][2]string{
 		{"/portal/partners", "Nobody"}, {"/portal/agreements", "analysts"}, {"/portal/trusts", "app49"}, {"/portal/rules", "app49"}, {"/portal/access?name=person-7", "person-7"},

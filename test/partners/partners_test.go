@@ -28,6 +28,7 @@ jurisdiction: eu
 organisations:
   - {name: league, admins: {group: analysts}}
   - {name: guild, admins: {group: analysts}}
+projects: [{name: joint, submitters: {group: analysts}, viewers: {organisation: guild}}]
 providers: [{name: guild, type: oidc, url: "%s/adfs", client_id: league, groups: [analysts], guests: true}]
 sites:
   - {name: hall, cloud: directory, jurisdiction: eu, stores: [{url: "site://hall/data/"}], prices: {egress: 0.01, compute: 1}}
@@ -93,6 +94,14 @@ func TestPartnersLeaseCapacityUntilTheAgreementEnds(t *testing.T) {
 	guest.run(1, `the quota of the lease "analysts at guild" at site hall is 3.0 MB`, count("site://cellar/data/large/", "site://cellar/data/more/")...)
 	guest.run(1, "there is no job", "jobs", "show", own.ID)
 	host.run(1, "there is no job", "jobs", "show", leased.ID)
+
+	// A viewer from the guild sees a joint project's job, but not what its programs quote of the league's data.
+	joint := decode[api.Job](t, host.run(1, "the league's own", "run", "--json", "--project", "joint", "--input", "site://hall/data/in/", "--output", "site://hall/data/no/",
+		"--mapper", "cat >&2; exit 1"))
+	if seen := guest.run(0, joint.ID, "jobs", "list", "--all", "--json") + guest.run(0, "failed", "jobs", "show", joint.ID); strings.Contains(seen, "league's own") {
+		t.Errorf("the guild sees the league's data: %s", seen)
+	}
+	guest.run(4, "does not name guild", "jobs", "logs", joint.ID)
 
 	for who, name := range map[person]string{host: "", guest: "ana@guild"} {
 		s := decode[ledger.Statement](t, who.run(0, "", "usage", "--by", "person", "--json"))

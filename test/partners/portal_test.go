@@ -63,8 +63,9 @@ func TestPartnersPortalInChromium(t *testing.T) {
 
 	b.Open(league.URL, "Sign in")
 	b.Await("Team wiki", browser.SignIn(idp.User, idp.Password))
-	if page := text(); strings.Contains(page, "Payroll") || !strings.Contains(page, "Intranet <b>") || !strings.Contains(page, "Cloud console") {
-		t.Errorf("the tiles are wrong: %s", page)
+	if page := text(); strings.Contains(page, "Payroll") || !strings.Contains(page, "Intranet <b>") || !strings.Contains(page, "Cloud console") ||
+		!strings.Contains(page, "waits from guild") || !strings.Contains(page, "soon will, for Team wiki") {
+		t.Errorf("the overview is wrong: %s", page)
 	}
 
 	// A mistake keeps what was typed, and the keyboard alone gets from the form to the plan.
@@ -94,6 +95,8 @@ func TestPartnersPortalInChromium(t *testing.T) {
 	}
 	b.Await("Preview the plan", browser.Click("#edit"))
 	b.Await("walk", again("site://bergen/results/talk/", league.path("slow.sh")))
+	b.Await("1 record out")
+	b.Shot("elsewhere")
 	b.Await("<b>hello</b>", browser.Click("#logs"))
 	b.Shot("logs")
 	b.Await("Counters", browser.Click(".top .button"))
