@@ -24,7 +24,10 @@ func newServe() *cobra.Command {
 				return err
 			}
 			log := settings.Log.To(os.Stderr)
-			ready := func() { log.Info("ready", "url", settings.URL, "listen", settings.Listen, "version", server.Version()) }
+			ready := func() {
+				log.Info("ready", "url", settings.URL, "listen", settings.Listen, "version", server.Version())
+				go paceCollector(ctx)
+			}
 			return (&server.Server{Settings: settings, Listener: listener, HTTP: hc, Log: log, Ready: ready}).Run(ctx)
 		})
 }

@@ -20,6 +20,7 @@ import (
 	"hansa/federation/broker"
 	"hansa/federation/job"
 	"hansa/internal/database"
+	"hansa/internal/network"
 	"hansa/internal/signin"
 	"hansa/mapreduce"
 	"hansa/test/fleet"
@@ -109,6 +110,7 @@ func (c *crowd) gather(ctx context.Context) (agents []api.Client, err error) {
 		site, agreement := fleet.Site(name, "127.0.0.1:1")
 		sites, agreements = sites+site, agreements+agreement
 	}
+	c.Direct = true
 	if err := errors.Join(c.Configure(sites+agreements), c.Start(ctx, c.Nodes[0])); err != nil {
 		return nil, err
 	}
@@ -138,7 +140,8 @@ func (c *crowd) gather(ctx context.Context) (agents []api.Client, err error) {
 		if err != nil {
 			return nil, err
 		}
-		agents = append(agents, api.Client{Server: c.URL, HTTP: signin.NewService(c.HTTP, c.URL, agent.ID, key).Client(signin.BrokerResource)})
+		own := network.WithBase(c.HTTP, network.Base(c.HTTP).Clone()) // each has its own connection
+		agents = append(agents, api.Client{Server: c.URL, HTTP: signin.NewService(own, c.URL, agent.ID, key).Client(signin.BrokerResource)})
 	}
 	return agents, nil
 }
@@ -170,7 +173,12 @@ func pause(ctx context.Context, d time.Duration) {
 
 // work takes a job's first task, gets its credential, beats for about a minute, and then ends the job.
 func (c *crowd) work(ctx context.Context, agent api.Client) error {
-	for pause(ctx, mathrand.N(time.Minute)); ; {
+	// An agent starts by asking about its scratch, which gets it a connection and a token.
+	pause(ctx, mathrand.N(time.Minute))
+	if _, err := agent.Closed(ctx, api.Folders{}); err != nil {
+		return err
+	}
+	for {
 		asked := time.Now()
 		offer, err := agent.Poll(ctx, api.Poll{})
 		a := offer.Assignment

@@ -143,10 +143,12 @@ func (c contender) peak(ctx context.Context, o options) (timing, float64, error)
 	return ran, kilobytes * 1024, err
 }
 
-// buildHansa returns the path of a fresh binary.
+// buildHansa returns the path of a fresh binary, built as a release is.
 func buildHansa(ctx context.Context, o options) (string, error) {
 	hansa := filepath.Join(o.dir, "hansa")
-	if said, err := exec.CommandContext(ctx, "go", "build", "-o", hansa, "hansa/cmd/hansa").CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s", "-o", hansa, "hansa/cmd/hansa")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if said, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building hansa: %w\n%s", err, said)
 	}
 	return hansa, nil

@@ -29,6 +29,8 @@ type Fleet struct {
 	Nodes             [2]*Node
 	Front             *Link // all who come to URL
 	Daemons           []*Daemon
+	// Direct has Configure lead the nodes to the database with no Link between.
+	Direct bool
 
 	stops []func()
 }
@@ -179,10 +181,13 @@ func (f *Fleet) Write(name, text string) error {
 // Configure writes the nodes' settings, and hansa.yaml for the operator, around what they share.
 func (f *Fleet) Configure(shared string) error {
 	shared = fmt.Sprintf("url: %q\nbehind_proxy: true\nca: cert.pem\njurisdiction: eu\n%s\n", f.URL, shared)
-	err := f.Write("hansa.yaml", shared+fmt.Sprintf("database: {sts: %q, broker: %q}\n", f.Postgres.Source("sts"), f.Postgres.Source("broker")))
+	databases := fmt.Sprintf("database: {sts: %q, broker: %q}\n", f.Postgres.Source("sts"), f.Postgres.Source("broker"))
+	err := f.Write("hansa.yaml", shared+databases)
 	for _, n := range f.Nodes {
-		err = errors.Join(err, f.Write(n.Name+".yaml", shared+fmt.Sprintf("listen: %q\nmetrics: %q\ndatabase: {sts: '%[3]ssts%[4]s', broker: '%[3]sbroker%[4]s'}\n",
-			n.Address, n.Metrics, "postgres://hansa@"+n.Database.Addr().String()+"/", "?sslmode=disable")))
+		if !f.Direct {
+			databases = fmt.Sprintf("database: {sts: '%[1]ssts%[2]s', broker: '%[1]sbroker%[2]s'}\n", "postgres://hansa@"+n.Database.Addr().String()+"/", "?sslmode=disable")
+		}
+		err = errors.Join(err, f.Write(n.Name+".yaml", shared+fmt.Sprintf("listen: %q\nmetrics: %q\n", n.Address, n.Metrics)+databases))
 	}
 	return err
 }
