@@ -176,7 +176,7 @@ func (d *driver) Open(ctx context.Context, obj adapters.Object, span adapters.Sp
 	if span.Range() != "" {
 		call.Header().Set("Range", span.Range())
 	}
-	resp, err := call.Download()
+	resp, err := call.Download() //nolint:bodyclose // The caller does.
 	if err != nil {
 		return nil, obj, missing(err)
 	}

@@ -111,7 +111,9 @@ func (b *Broker) visibleJobs(ctx context.Context, who caller, ids ...string) ([]
 	c := b.config.Load()
 	list, args := in(ids)
 	jobs, err := database.All(ctx, b.db, func(row database.Row) (api.Job, error) { return scanJob(c, who, row) }, selectJobs+`WHERE id IN `+list, args...)
-	jobs = slices.DeleteFunc(jobs, func(j api.Job) bool { return !j.Own && c.Role(who.Person, j.Organisation, j.Project) < federation.Viewer })
+	jobs = slices.DeleteFunc(jobs, func(j api.Job) bool {
+		return !j.Own && c.Role(who.Person, j.Organisation, j.Project) < federation.Viewer
+	})
 	for i := 0; i < len(jobs) && c.OrganisationOf(who.Person) != c.Organisation; i++ {
 		if j := &jobs[i]; !j.Own && (j.Error != "" || len(j.Counters) > 0) && b.mayQuote(ctx, who, j.ID) != nil {
 			j.Error, j.Counters = "", nil

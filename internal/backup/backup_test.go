@@ -52,7 +52,7 @@ func dump(t *testing.T, db *database.DB) []string {
 		var null bool
 		var share float64
 		err := row.Scan(&words, &raw, &null, &share)
-		return fmt.Sprint(words, raw, null, share), err
+		return fmt.Sprintf("%s %x %v %v", words, raw, null, share), err
 	}, `SELECT words, raw, raw IS NULL, COALESCE(share, -1) FROM parents WHERE id <= 300 ORDER BY id`)
 	must(t, err)
 	return rows

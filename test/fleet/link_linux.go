@@ -51,7 +51,7 @@ type stallable struct {
 
 func (s stallable) Write(p []byte) (int, error) {
 	s.stalled.RLock()
-	s.stalled.RUnlock() //nolint:gocritic,staticcheck // It only waits.
+	s.stalled.RUnlock() //nolint:staticcheck // It only waits.
 	return s.to.Write(p)
 }
 
