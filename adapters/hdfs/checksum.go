@@ -36,7 +36,7 @@ func (d *driver) verify(ctx context.Context, file status, body *io.SectionReader
 	case file.Length == 0:
 		return nil
 	}
-	sum, err := d.checksum(ctx, file)
+	sum, usual, err := d.checksum(ctx, file)
 	if err != nil {
 		return err
 	}
@@ -44,6 +44,15 @@ func (d *driver) verify(ctx context.Context, file status, body *io.SectionReader
 	if _, err := adapters.Pour(io.MultiWriter(checker, want), io.NewSectionReader(body.Outer())); err != nil || checker.Matches() {
 		return err
 	}
+	// The way back may damage the bytes as the way there did, so it takes two readings to
+	// overrule a checksum that should have matched.
+	if err := d.readsAs(ctx, file, want); err != nil || !usual || file.EncBit || file.EcBit {
+		return err
+	}
+	return d.readsAs(ctx, file, want)
+}
+
+func (d *driver) readsAs(ctx context.Context, file status, want hash.Hash) error {
 	stored, err := d.read(ctx, file.inodePath(), 0, file.Length)
 	if err != nil {
 		return err
@@ -64,20 +73,23 @@ func (d *driver) Checksum(ctx context.Context, obj adapters.Object) (*adapters.C
 	if err != nil || file.EncBit || file.EcBit || inSnapshot(obj.Key) {
 		return nil, err
 	}
-	return d.checksum(ctx, file)
+	sum, _, err := d.checksum(ctx, file)
+	return sum, err
 }
 
 // checksum returns HDFS's MD5-of-MD5-of-CRC32C: the digest of each block's digest of its CRCs. It
 // is worked out from the content and this file's block size, and never compared with another file's.
-func (d *driver) checksum(ctx context.Context, file status) (*adapters.Checksum, error) {
+func (d *driver) checksum(ctx context.Context, file status) (sum *adapters.Checksum, usual bool, err error) {
 	resp, err := d.viaDataNode(ctx, request{http.MethodGet, "GETFILECHECKSUM", file.inodePath(), nil}, nil)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer resp.Body.Close()
-	var reply struct{ FileChecksum struct{ Bytes string } }
+	var reply struct {
+		FileChecksum struct{ Algorithm, Bytes string }
+	}
 	if err := decode(resp.Body, &reply); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	return &adapters.Checksum{
 		Hash: func() hash.Hash { return &blockHash{Hash: md5.New()} }, Pieces: []int64{max(file.BlockSize, bytesPerCRC)}, Doubtful: true,
@@ -89,7 +101,7 @@ func (d *driver) checksum(ctx context.Context, file status) (*adapters.Checksum,
 			// The digest follows two counts and is followed by padding.
 			return strings.Contains(reply.FileChecksum.Bytes, hex.EncodeToString(sum[:]))
 		},
-	}, nil
+	}, strings.HasSuffix(reply.FileChecksum.Algorithm, "MD5-of-512CRC32C"), nil
 }
 
 // blockHash is the MD5 of the CRCs of a block's chunks. Sum ends it.

@@ -129,6 +129,7 @@ func TestHadoopStore(t *testing.T) {
 	t.Run("TokenStaysAtTheNameNodes", l.tokenStaysAtTheNameNodes)
 	t.Run("Names", l.names)
 	t.Run("ChecksumSparesARead", l.checksumSparesARead)
+	t.Run("DamageThatCancelsOut", l.damageThatCancelsOut)
 	t.Run("ChangedWhileRead", l.changedWhileRead)
 	t.Run("FailoverDuringRename", l.failoverDuringRename)
 }
@@ -194,6 +195,33 @@ func (l *lake) tokenStaysAtTheNameNodes(t *testing.T) {
 	want(t, "create", write(t, store, "hops/a"), nil)
 	if content, err := read(t, store, adapters.Object{Key: "hops/a"}); content != "hops/a" || elsewhere.Load() != 3 {
 		t.Errorf("read %q, %v, after %d requests to the DataNode", content, err, elsewhere.Load())
+	}
+}
+
+// The same bit flips on the way to the DataNode, and again as the file is read back.
+func (l *lake) damageThatCancelsOut(t *testing.T) {
+	flipped := map[string]bool{}
+	flip := func(op string, body *io.ReadCloser) {
+		if !flipped[op] && *body != nil {
+			content := must(io.ReadAll(*body))
+			content[0] ^= 4
+			flipped[op], *body = true, io.NopCloser(bytes.NewReader(content))
+		}
+	}
+	store := l.open(t, transport(func(req *http.Request) (*http.Response, error) {
+		op, toDataNode := req.URL.Query().Get("op"), !slices.Contains(l.NameNodes, "http://"+req.URL.Host)
+		if toDataNode && op == "CREATE" {
+			flip(op, &req.Body)
+		}
+		resp, err := l.hc.Transport.RoundTrip(req)
+		if toDataNode && op == "OPEN" && err == nil {
+			flip(op, &resp.Body)
+		}
+		return resp, err
+	}))
+	want(t, "create", write(t, store, "flips/a"), nil)
+	if content, err := read(t, store, adapters.Object{Key: "flips/a"}); content != "flips/a" || len(flipped) != 2 {
+		t.Errorf("read %q, %v, after flips in %v", content, err, flipped)
 	}
 }
 
