@@ -6,21 +6,17 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
@@ -66,27 +62,6 @@ func Open(ctx context.Context, source string) (*DB, error) {
 		return nil, errors.Join(fmt.Errorf("open the database: %w", err), db.Close())
 	}
 	return db, nil
-}
-
-// patience is how long PostgreSQL may take over a statement, and how long it keeps the locks of a
-// node that has frozen in a transaction.
-var patience = map[string]string{"statement_timeout": "60s", "idle_in_transaction_session_timeout": "10s"}
-
-func openPostgres(source string) (*DB, error) {
-	settings, err := pgx.ParseConfig(source)
-	if err != nil {
-		return nil, err
-	}
-	for name, value := range patience {
-		settings.RuntimeParams[name] = cmp.Or(settings.RuntimeParams[name], value)
-	}
-	settings.ConnectTimeout = cmp.Or(settings.ConnectTimeout, 10*time.Second)
-	// Probes find a server that has gone without a word.
-	settings.DialFunc = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
-	pool := stdlib.OpenDB(*settings)
-	pool.SetMaxOpenConns(16)
-	pool.SetMaxIdleConns(16)
-	return &DB{writer: pool, reader: pool, postgres: true, settings: settings}, nil
 }
 
 func openSQLite(path string) (*DB, error) {

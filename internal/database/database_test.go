@@ -115,3 +115,26 @@ func TestWritesThatShareACommitStandOrFallAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestHangingUpFailsNobodyElse(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *database.DB) {
+		var callers errgroup.Group
+		for range 64 {
+			callers.Go(func() error {
+				for range 3 {
+					ctx, hangUp := context.WithCancel(t.Context())
+					_ = db.Tx(ctx, func(*database.Tx) error { hangUp(); return ctx.Err() })
+					hangUp()
+					var one int
+					if err := db.QueryRow(t.Context(), `SELECT 1`).Scan(&one); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		}
+		if err := callers.Wait(); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
