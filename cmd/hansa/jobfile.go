@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"hansa/adapters"
 	"hansa/federation/job"
 	"hansa/federation/shipping"
 	"hansa/internal/config"
@@ -26,9 +27,8 @@ type jobFile struct {
 
 // resolve takes a job file's paths from its folder.
 func (j *jobFile) resolve(file *config.File) {
-	output := []string{j.Output}
-	resolvePaths(file, output, j.Inputs, j.Files, j.Archives)
-	j.Output = output[0]
+	resolveData(file, &j.Spec)
+	resolvePaths(file, j.Files, j.Archives)
 	if j.Jar != nil && j.Jar.File != "" { // it is shipped like any file, and runs under its name there
 		jar := []string{j.Jar.File}
 		resolvePaths(file, jar)
@@ -36,10 +36,17 @@ func (j *jobFile) resolve(file *config.File) {
 	}
 }
 
+func resolveData(file *config.File, spec *job.Spec) {
+	output := []string{spec.Output}
+	resolvePaths(file, output, spec.Inputs)
+	spec.Output = output[0]
+}
+
 func resolvePaths(file *config.File, lists ...[]string) {
 	for _, list := range lists {
 		for i := range list {
-			if !strings.Contains(list[i], "://") {
+			// A mistyped URL is left for the job's check to name. As a path, it would be an output on this machine.
+			if _, err := adapters.ParseURL(list[i]); err == nil && !strings.Contains(list[i], "://") {
 				file.Resolve(&list[i])
 			}
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -77,6 +78,9 @@ func addJobFlags(cmd *cobra.Command) *jobFlags {
 
 // request returns the job, and the folder where its programs run if it ships no files.
 func (f *jobFlags) request(ctx context.Context, args []string) (job.Request, string, error) {
+	if len(args) == 0 && !f.given("input") {
+		return job.Request{}, "", &config.Error{Err: errors.New("name a job file, or give --input, --mapper and --output; `hansa run --help` has examples")}
+	}
 	var j jobFile
 	file := new(config.File)
 	if len(args) > 0 {

@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -77,7 +80,11 @@ func (a *app) login(ctx context.Context, o loginOptions) error {
 			return nil
 		})
 	}
-	if err != nil {
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		return fmt.Errorf("%w; if the server's certificate is from a private authority, name that with --ca FILE", err)
+	} else if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return fmt.Errorf("cannot reach %s: %w; check the address, and that `hansa serve` runs there", session.Server, failed.Err)
+	} else if err != nil {
 		return err
 	}
 	where, err := a.keeper().Save(session, token)

@@ -59,11 +59,12 @@ func newPlan(a *app) *cobra.Command {
 	cmd := command("plan [JOB.yaml]", "Show where a job would run, and what that would cost", cobra.MaximumNArgs(1),
 		func(ctx context.Context, args []string) error {
 			request, dir, err := flags.request(ctx, args)
-			var j api.Job
-			if request.PlanOnly = true; err == nil {
-				j, err = a.start(ctx, request, how{dir: dir, local: flags.local, memory: flags.memory})
+			if err != nil {
+				return a.conclude(api.Job{}, err, "")
 			}
-			return a.conclude(j, err, planText(j.Report)+"\nPrograms: "+j.Programs)
+			request.PlanOnly = true
+			_, err = a.run(ctx, request, how{dir: dir, local: flags.local, memory: flags.memory})
+			return err
 		})
 	cmd.Long = "List a job's inputs, try its programs on a sample where the data lies, and show the\nplan beside the alternatives. Nothing is gathered or written."
 	flags = addJobFlags(cmd)
@@ -77,10 +78,12 @@ type how struct {
 	memory             config.Bytes // for a standalone job
 }
 
-// run runs a job and prints how it ended.
+// run runs or plans a job, and prints how it ended.
 func (a *app) run(ctx context.Context, request job.Request, h how) (api.Job, error) {
 	j, err := a.start(ctx, request, h)
-	if err == nil && h.detach {
+	if request.PlanOnly {
+		return j, a.conclude(j, err, planText(j.Report)+"\nPrograms: "+j.Programs)
+	} else if err == nil && h.detach {
 		a.Notef("Follow it with `hansa jobs wait %s`.", j.ID)
 		return j, a.show(j, j.ID)
 	}
@@ -101,6 +104,7 @@ func (a *app) start(ctx context.Context, request job.Request, h how) (_ api.Job,
 	case err != nil:
 		return api.Job{}, err
 	}
+	resolveData(new(config.File), &request.Spec) // or the server's refusal would name a path of its own
 	request.Spec.AskAbove = askAboveFor(request.Spec, h.yes)
 	j, err := a.submit(ctx, broker, request)
 	if err != nil {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -149,7 +151,8 @@ func (a *app) printHadoopSettings(ctx context.Context, s *server.Settings, name 
 }
 
 func (a *app) inviteAgent(ctx context.Context, s *server.Settings, db *database.DB, args []string) error {
-	switch site := s.Site(args[0]); {
+	site := s.Site(args[0])
+	switch {
 	case site == nil:
 		return noSite(args[0])
 	case !site.HasScratch():
@@ -161,7 +164,21 @@ func (a *app) inviteAgent(ctx context.Context, s *server.Settings, db *database.
 	}
 	a.Printf("%s", token)
 	a.Notef("Use it once, within %.0f hours, at the site:\n  hansa agent --server %s --token TOKEN", broker.InvitationLife.Hours(), s.URL)
+	if site.Cloud == federation.Directory {
+		a.Notef("First say in agent.yaml there where the stores lie:\n  directories: {%s}", strings.Join(directoryEntries(site), ", "))
+	}
 	return nil
+}
+
+// directoryEntries returns what a directory site's agent has to declare.
+func directoryEntries(site *federation.Site) (entries []string) {
+	for _, store := range site.Stores {
+		name, _, _ := strings.Cut(store.URL.Key, "/")
+		if entry := cmp.Or(name, "NAME") + ": PATH"; !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 func (a *app) dismissAgents(ctx context.Context, _ *server.Settings, db *database.DB, args []string) error {

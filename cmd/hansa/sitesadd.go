@@ -31,15 +31,27 @@ import (
 type newSite struct {
 	Name          string `yaml:"name"`
 	clouds.Config `yaml:",inline"`
-	CopiedKeys    bool                `yaml:"copied_keys,omitempty"`
-	Jurisdiction  string              `yaml:"jurisdiction"`
-	Stores        []map[string]string `yaml:"stores,omitempty"`
-	Scratch       string              `yaml:"scratch,omitempty"`
-	Prices        map[string]float64  `yaml:"prices,omitempty"`
+	CopiedKeys    bool               `yaml:"copied_keys,omitempty"`
+	Organisation  string             `yaml:"organisation,omitempty"`
+	Jurisdiction  string             `yaml:"jurisdiction"`
+	Stores        []newStore         `yaml:"stores,omitempty"`
+	Scratch       string             `yaml:"scratch,omitempty"`
+	Prices        map[string]float64 `yaml:"prices,omitempty"`
 
+	export                         newExport
 	stores, urls, readers, writers []string
 	account, project, token        string
 	workforce, credentials         bool
+}
+
+type newStore struct {
+	URL    string    `yaml:"url"`
+	Export newExport `yaml:"export,omitempty,flow"`
+}
+
+type newExport struct {
+	Raw           []string `yaml:"raw,omitempty"`
+	Organisations []string `yaml:"organisations,omitempty"`
 }
 
 type newAgreement struct {
@@ -69,10 +81,13 @@ func newSitesAdd(a *app) *cobra.Command {
 	f.StringVar(&n.Region, "region", "", "the cloud's `region`")
 	f.StringVar(&n.Jurisdiction, "jurisdiction", "", "whose `law` the site is under, such as eu")
 	f.StringArrayVar(&n.stores, "store", nil, "a `URL` that jobs may be granted; may be repeated")
+	f.StringVar(&n.Organisation, "organisation", "", "the partner that owns the site, by `name` (default: the server's own organisation)")
+	f.StringSliceVar(&n.export.Raw, "export", nil, "another `jurisdiction` that may hold the stores' data; may be repeated")
+	f.StringSliceVar(&n.export.Organisations, "share", nil, "another `organisation` whose sites may hold that data, and whose people may read it; may be repeated")
 	f.StringVar(&n.Scratch, "scratch", "", "the `URL` of a new bucket for jobs' working data; without one the site is only a store")
 	f.StringArrayVar(&n.readers, "readers", nil, "a `group` that may read and run; may be repeated")
 	f.StringArrayVar(&n.writers, "writers", nil, "a `group` that may also write; may be repeated")
-	f.BoolVar(&n.credentials, "credentials", false, "let those groups take credentials for their own tools, which residency rules cannot follow")
+	f.BoolVar(&n.credentials, "credentials", false, "let those groups use ls, cat and the cloud's own tools, which residency rules cannot follow")
 	f.Float64("egress", 0, "`dollars` for a GB sent to another site (default: the list price)")
 	f.Float64("compute", 0, "`dollars` for a GB mapped or reduced (default: the list price)")
 	f.StringVar(&n.account, "account", "", "the AWS account's `number`")
@@ -91,7 +106,7 @@ var digits = regexp.MustCompile(`^\d+$`)
 func (n *newSite) reach() error {
 	address := cmp.Or(n.urls...)
 	for _, store := range n.stores {
-		n.Stores = append(n.Stores, map[string]string{"url": store})
+		n.Stores = append(n.Stores, newStore{store, n.export})
 	}
 	switch {
 	case n.Unfederated:
@@ -149,6 +164,9 @@ func (a *app) addSite(ctx context.Context, s *server.Settings, n newSite) error 
 	if err := cmp.Or(config.Within("NAME", config.CheckName(n.Name)), n.reach()); err != nil {
 		return err
 	}
+	if n.Cloud == "" {
+		return config.Errorf("--cloud", "is missing; give aws, gcp, openstack, hadoop or directory")
+	}
 	if len(n.readers)+len(n.writers) == 0 {
 		return &config.Error{Err: errors.New("say who may use the site, with --readers GROUP or --writers GROUP")}
 	}
@@ -157,7 +175,7 @@ func (a *app) addSite(ctx context.Context, s *server.Settings, n newSite) error 
 		return err
 	}
 	if err := addSettings(s, server.SitesFolder, map[string][]byte{n.Name + ".yaml": text}); err != nil {
-		return err
+		return blameFlag(err, n.Name+".yaml")
 	}
 	file := filepath.Join(filepath.Dir(s.Path), server.SitesFolder, n.Name+".yaml")
 	if s, err = server.Load(s.Path); err == nil {
@@ -170,14 +188,36 @@ func (a *app) addSite(ctx context.Context, s *server.Settings, n newSite) error 
 	if s.Site(n.Name).HasScratch() {
 		a.Notef("For its agent, run `hansa sites enrol %s`.", n.Name)
 	}
+	if !n.credentials {
+		a.Notef("Its people can run jobs there. For `hansa ls` and `hansa cat`, their agreement must also allow `credentials`.")
+	}
 	a.Notef("When all is in place, sign in as one of its people and run `hansa doctor %s`.", n.Name)
 	return nil
+}
+
+// siteFlags names the flag behind each key of a site's file.
+var siteFlags = map[string]string{
+	"cloud": "--cloud", "region": "--region", "organisation": "--organisation", "jurisdiction": "--jurisdiction", "scratch": "--scratch",
+	"stores": "--store", "stores.url": "--store", "stores.export.raw": "--export", "stores.export.organisations": "--share",
+	"prices.egress": "--egress", "prices.compute": "--compute",
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+// blameFlag puts a mistake in the new site's file, which is gone again, in terms of the command line.
+func blameFlag(err error, file string) error {
+	mistake, ok := errors.AsType[*config.Error](err)
+	if !ok || filepath.Base(mistake.File) != file {
+		return err
+	}
+	flag := siteFlags[strings.TrimPrefix(listIndex.ReplaceAllString(mistake.Path, ""), "sites.")]
+	return fmt.Errorf("nothing was added: %w", &config.Error{Path: flag, Err: mistake.Err})
 }
 
 func (a *app) writeTrust(ctx context.Context, s *server.Settings, args []string) error {
 	site := s.Site(args[0])
 	if site == nil {
-		return &config.Error{Err: fmt.Errorf("there is no site %q; `hansa sites list` shows them", args[0])}
+		return noSite(args[0])
 	}
 	issuer, err := s.Issuer(ctx, site)
 	if err != nil {

@@ -36,6 +36,7 @@ Exit codes, as Hadoop's:
 
 func newStreaming(a *app) *cobra.Command {
 	var place placeFlags
+	var dryRun bool
 	var cmd *cobra.Command
 	cmd = command("streaming -input PATH -output PATH -mapper CMD [OPTION]...", "Run a Hadoop Streaming command line", cobra.ArbitraryArgs,
 		func(ctx context.Context, args []string) error {
@@ -49,11 +50,12 @@ func newStreaming(a *app) *cobra.Command {
 			} else if err != nil {
 				return &exitError{a.conclude(api.Job{}, err, ""), 1}
 			}
-			return a.runStreaming(ctx, c, place)
+			return a.runStreaming(ctx, c, place, dryRun)
 		})
 	cmd.Long, cmd.DisableFlagParsing, cmd.DisableFlagsInUseLine = streamingHelp, true, true
 	cmd.Example = `  hansa streaming -files map.py,reduce.py -input 'logs/2027-*' -output counts -mapper map.py -reducer reduce.py`
 	place.add(cmd.Flags())
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show where it would run, and what that would cost")
 	return a.reports(cmd)
 }
 
@@ -76,7 +78,7 @@ func takeOwnFlags(flags *pflag.FlagSet, args []string) (rest []string, err error
 	return rest, flags.Parse(own)
 }
 
-func (a *app) runStreaming(ctx context.Context, c *streaming.Command, place placeFlags) error {
+func (a *app) runStreaming(ctx context.Context, c *streaming.Command, place placeFlags, dryRun bool) error {
 	for _, warning := range c.Warnings {
 		a.Notef("warning: %s", warning)
 	}
@@ -88,11 +90,11 @@ func (a *app) runStreaming(ctx context.Context, c *streaming.Command, place plac
 	} else if err != nil {
 		return &exitError{a.conclude(api.Job{}, err, ""), 1}
 	}
-	if c.Verbose {
+	if request.PlanOnly = dryRun; c.Verbose {
 		text, _ := json.MarshalIndent(request, "", "  ")
 		a.Notef("%s", text)
 	}
-	ended, err := a.run(ctx, request, how{local: place.local || c.Local, yes: place.yes, memory: place.memory, detach: c.Background})
+	ended, err := a.run(ctx, request, how{local: place.local || c.Local, yes: place.yes, memory: place.memory, detach: c.Background && !dryRun})
 	if err == nil {
 		return nil
 	}

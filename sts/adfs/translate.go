@@ -157,7 +157,7 @@ func (t *Translation) client(c client) {
 	if c.Confidential && len(c.JWTSigningKey) == 0 {
 		// Nothing has this hash, so the client cannot become a public one by mistake.
 		out[0].SecretSHA256 = strings.Repeat("f", 64)
-		i.close("AD FS does not give out its secret; set secret_sha256 or key")
+		i.close("AD FS does not give out its secret; set key, or secret_sha256 to what `printf %%s SECRET | sha256sum` prints")
 	}
 	for _, uri := range c.RedirectURI {
 		probe := settings.Client{ID: "probe", SecretSHA256: map[bool]string{true: strings.Repeat("f", 64)}[c.Confidential], Redirect: []string{uri}}
