@@ -24,6 +24,7 @@ import (
 	"hansa/federation"
 	"hansa/federation/api"
 	"hansa/internal/signin"
+	"hansa/internal/wait"
 	"hansa/mapreduce"
 	"hansa/mapreduce/embedded"
 	"hansa/mapreduce/sandbox"
@@ -134,10 +135,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		if status := api.Status(err); status == http.StatusNotFound || status == http.StatusTooManyRequests {
 			// These come from something in between, such as a load balancer that is being set up.
 			a.Log.Warn("cannot reach the broker; will keep trying", "error", err)
-			select {
-			case <-time.After(5 * time.Second):
-			case <-ctx.Done():
-			}
+			wait.Sleep(ctx, 5*time.Second)
 		} else if err != nil && ctx.Err() == nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"hansa/federation/api"
 	"hansa/federation/job"
 	"hansa/internal/network"
+	"hansa/internal/wait"
 )
 
 // lastCalls is how long an agent that is stopping tries to reach the broker or a store.
@@ -105,18 +106,12 @@ func ask[T any](ctx context.Context, t *attempt, call func() (T, error)) (T, err
 }
 
 func (t *attempt) keepAlive(ctx context.Context) {
-	period := max(time.Duration(t.BeatMillis), 10) * time.Millisecond
-	for tick := time.Tick(period); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			// A beat that hangs must not hold up the next.
-			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-			_, _ = t.beat(ctx)
-			cancel()
-		}
-	}
+	wait.Every(ctx, max(time.Duration(t.BeatMillis), 10)*time.Millisecond, func() {
+		// A beat that hangs must not hold up the next.
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		_, _ = t.beat(ctx)
+	})
 }
 
 func (t *attempt) beat(ctx context.Context) (api.Pulse, error) {

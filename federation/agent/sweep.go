@@ -11,19 +11,15 @@ import (
 	"hansa/adapters"
 	"hansa/federation"
 	"hansa/federation/api"
+	"hansa/internal/wait"
 )
 
 // keepScratchClean removes what jobs could not: the site was down when they cleaned up, or an
 // attempt that had lost its lease wrote more and then died. In a cloud, the bucket's own rule does this.
 func (a *Agent) keepScratchClean(ctx context.Context) {
-	for {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, time.Hour) {
 		if err := a.sweep(ctx); err != nil && ctx.Err() == nil {
 			a.Log.Warn("cannot remove old scratch data; will try again", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Hour):
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hansa/internal/signin"
+	"hansa/internal/wait"
 )
 
 // Persist repeats call through an outage, until it succeeds, is refused, or ctx
@@ -17,11 +18,8 @@ func Persist[T any](ctx context.Context, waiting func(error), call func() (T, er
 		if err == nil || ctx.Err() != nil || IsRefusal(err) {
 			return reply, err
 		}
-		waiting(err)
-		select {
-		case <-ctx.Done():
+		if waiting(err); !wait.Sleep(ctx, pause) {
 			return reply, err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"hansa/internal/database"
 	"hansa/internal/network"
+	"hansa/internal/wait"
 )
 
 // recheck is how long a change in the database can go unnoticed. The bell only
@@ -110,7 +111,7 @@ func (b *bell) await(ctx context.Context, t topic, patience time.Duration, look 
 
 // watchTasks wakes those who wait for a task that has ended unheard.
 func (b *Broker) watchTasks(ctx context.Context) {
-	every(ctx, recheck, func() {
+	wait.Every(ctx, recheck, func() {
 		awaited := map[topic]bool{}
 		b.bell.mu.Lock()
 		for t := range b.bell.waiters {
@@ -151,7 +152,7 @@ func (b *Broker) relay(ctx context.Context) {
 					b.bell.wake(topic{f[1], f[2], f[3]})
 				}
 			})
-			sleep(ctx, recheck)
+			wait.Sleep(ctx, recheck)
 		}
 	})
 	for {
@@ -165,12 +166,5 @@ func (b *Broker) relay(ctx context.Context) {
 			}
 		}
 		_ = b.db.Announce(ctx, messages)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"hansa/federation/ledger"
 	"hansa/federation/partner"
 	"hansa/internal/audit"
-	"hansa/internal/backup"
 	"hansa/internal/database"
 	"hansa/internal/seal"
 	"hansa/internal/signin"
@@ -29,7 +28,7 @@ var migrations embed.FS
 type Options struct {
 	URL    string // of the token service
 	Config *federation.Config
-	DB     *database.DB
+	DB     *database.DB // with the table of package backup
 	Box    *seal.Box
 	HTTP   *http.Client // to the token service and the clouds' exchanges
 	Log    *slog.Logger
@@ -57,9 +56,6 @@ type Broker struct {
 // Migrate creates or updates the broker's tables.
 func Migrate(ctx context.Context, db *database.DB) error {
 	if err := audit.Migrate(ctx, db); err != nil {
-		return err
-	}
-	if err := backup.Migrate(ctx, db); err != nil {
 		return err
 	}
 	if err := ledger.Migrate(ctx, db); err != nil {

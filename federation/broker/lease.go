@@ -15,6 +15,7 @@ import (
 	"hansa/federation/job"
 	"hansa/federation/ledger"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 const (
@@ -181,7 +182,7 @@ func (b *Broker) watchLeases(ctx context.Context) {
 	// While the broker or its database was away no agent could renew, so each gets
 	// a whole lease to come back.
 	grace := time.Now()
-	every(ctx, recheck/2, func() {
+	wait.Every(ctx, recheck/2, func() {
 		if time.Since(grace) < b.lease() {
 			return
 		}

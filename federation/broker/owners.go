@@ -8,6 +8,7 @@ import (
 
 	"hansa/federation"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 // ownerCheck is how often a running job makes sure that its owner still may run it.
@@ -24,7 +25,7 @@ type openJob struct {
 func (t *term) watchOwners(ctx context.Context) {
 	var checked *federation.Config
 	asked := time.Now()
-	every(ctx, recheck, func() {
+	wait.Every(ctx, recheck, func() {
 		c, due := t.config.Load(), time.Since(asked) >= ownerCheck
 		if !due && c == checked {
 			return

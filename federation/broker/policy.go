@@ -12,6 +12,7 @@ import (
 	"hansa/federation/job"
 	"hansa/federation/partner"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 // A policy keeps Broker.config equal to the settings together with the partners in the database.
@@ -58,7 +59,7 @@ func (b *Broker) apply(proofs map[string]federation.Proof) {
 // watchPolicy takes up what other processes have decided, and shuts out the sites of those who are no longer partners.
 func (b *Broker) watchPolicy(ctx context.Context) {
 	var enforced *federation.Config
-	every(ctx, recheck, func() {
+	wait.Every(ctx, recheck, func() {
 		err := b.refresh(ctx)
 		if c := b.config.Load(); err == nil && c != enforced {
 			if err = b.shutOut(ctx, c); err == nil {

@@ -6,6 +6,7 @@ import (
 	"hansa/internal/audit"
 	"hansa/internal/backup"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 var errRestored = problemf(errUnavailable, "the server was restored from a backup, and holds all jobs until its operator runs `hansa restore --release jobs`")
@@ -16,7 +17,7 @@ func (b *Broker) awaitRelease(ctx context.Context) {
 		b.log.Warn(errRestored.Error())
 	}
 	for b.restored.Load() && ctx.Err() == nil {
-		sleep(ctx, recheck)
+		wait.Sleep(ctx, recheck)
 		b.report(ctx, "see whether jobs are released", b.noteHold(ctx))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 // Run carries jobs forward, those from before a restart too, until ctx ends.
@@ -30,16 +31,16 @@ func (b *Broker) Run(ctx context.Context) {
 	workers.Go(func() { b.watchSites(ctx) })
 	workers.Go(func() { b.runFeeds(ctx) })
 	workers.Go(func() {
-		every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
+		wait.Every(ctx, time.Minute, func() { b.report(ctx, "check partners", b.partners("").CheckDue(ctx)) })
 	})
 	workers.Go(func() {
-		every(ctx, time.Hour, func() {
+		wait.Every(ctx, time.Hour, func() {
 			b.report(ctx, "remove old rows", errors.Join(b.expireUploads(ctx), Collect(ctx, b.db, time.Now())))
 		})
 	})
 	for ctx.Err() == nil {
 		b.report(ctx, "run jobs", b.serveTerm(ctx))
-		sleep(ctx, recheck)
+		wait.Sleep(ctx, recheck)
 	}
 }
 
@@ -101,17 +102,6 @@ func (t *term) runJob(ctx context.Context, id string) error {
 		_, err := tx.Exec(ctx, `UPDATE jobs SET closed = 1, sealed_grant = NULL, runner = NULL WHERE id = $1`, id)
 		return err
 	})
-}
-
-func every(ctx context.Context, period time.Duration, do func()) {
-	for tick := time.Tick(period); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			do()
-		}
-	}
 }
 
 // journal is a job's row, as a job.Journal.

@@ -13,6 +13,7 @@ import (
 	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 // liveSince is the time after which a healthy agent has been seen.
@@ -74,7 +75,7 @@ func down(site string) string { return "site " + site + " is down" }
 func (b *Broker) watchSites(ctx context.Context) {
 	// While the broker or its database was away no agent could call.
 	grace := now()
-	every(ctx, recheck, func() {
+	wait.Every(ctx, recheck, func() {
 		if since := liveSince(b.config.Load()); since > grace {
 			if err := b.giveUpOnSites(ctx, since); err != nil {
 				b.report(ctx, "look for sites that are down", err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hansa/internal/database"
+	"hansa/internal/wait"
 )
 
 // Any node answers for any job, but only one carries it forward, since two could make different
@@ -101,7 +102,7 @@ func (t *term) keepRunning(ctx context.Context, id string) {
 			return
 		}
 		t.report(ctx, "run job "+id, err)
-		sleep(ctx, pause+mathrand.N(pause))
+		wait.Sleep(ctx, pause+mathrand.N(pause))
 	}
 }
 

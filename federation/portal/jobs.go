@@ -4,14 +4,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"hansa/federation/api"
 	"hansa/federation/job"
 	"hansa/federation/ledger"
+	"hansa/internal/network"
 )
 
 const (
@@ -20,16 +19,8 @@ const (
 )
 
 func (v *visit) address() string {
-	from := v.r.RemoteAddr
-	if hops := strings.Join(v.r.Header.Values("X-Forwarded-For"), ","); hops != "" && v.BehindProxy {
-		from = strings.TrimSpace(hops[strings.LastIndexByte(hops, ',')+1:])
-	}
-	if withPort, err := netip.ParseAddrPort(from); err == nil {
-		return withPort.Addr().WithZone("").String()
-	} else if _, err := netip.ParseAddr(from); err != nil {
-		return ""
-	}
-	return from
+	text, _ := network.Caller(v.r, v.BehindProxy).MarshalText() // empty if it is not known
+	return string(text)
 }
 
 func (v *visit) overview() error {

@@ -22,6 +22,7 @@ import (
 	"hansa/internal/database"
 	"hansa/internal/network"
 	"hansa/internal/signin"
+	"hansa/internal/wait"
 	"hansa/mapreduce"
 	"hansa/test/fleet"
 )
@@ -164,17 +165,10 @@ func (c *crowd) note(name string, since time.Time) {
 	c.delays[name] = append(c.delays[name], float64(time.Since(since).Microseconds())/1000)
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
 // work takes a job's first task, gets its credential, beats for about a minute, and then ends the job.
 func (c *crowd) work(ctx context.Context, agent api.Client) error {
 	// An agent starts by asking about its scratch, which gets it a connection and a token.
-	pause(ctx, mathrand.N(time.Minute))
+	wait.Sleep(ctx, mathrand.N(time.Minute))
 	if _, err := agent.Closed(ctx, api.Folders{}); err != nil {
 		return err
 	}
@@ -190,7 +184,7 @@ func (c *crowd) work(ctx context.Context, agent api.Client) error {
 		if c.note("from a full queue", asked); !a.Task.Kind.Closing() {
 			_, err = agent.Credential(ctx, api.CredentialRequest{Lease: a.Lease, Site: a.Task.Site})
 			for end := time.Now().Add(30*time.Second + mathrand.N(time.Minute)); time.Now().Before(end) && err == nil; {
-				pause(ctx, time.Duration(a.BeatMillis)*time.Millisecond)
+				wait.Sleep(ctx, time.Duration(a.BeatMillis)*time.Millisecond)
 				_, err = agent.Beat(ctx, api.Beat{Lease: a.Lease, Activity: time.Now().Unix()})
 			}
 			c.ended <- struct{}{}
@@ -212,7 +206,7 @@ func finish(ctx context.Context, agent api.Client, a *api.Assignment) error {
 
 // probe times the way from an accepted job to its first task in the hands of an agent that was waiting.
 func (c *crowd) probe(ctx context.Context, agent api.Client) error {
-	for ; ; pause(ctx, time.Second) {
+	for ; ; wait.Sleep(ctx, time.Second) {
 		accepted := make(chan time.Time, 1)
 		var failed error
 		time.AfterFunc(200*time.Millisecond, func() { failed = c.submit(ctx, idleSite); accepted <- time.Now() })
@@ -239,7 +233,7 @@ func (c *crowd) soak(ctx context.Context, length time.Duration) (results []resul
 	const samples = 120
 	var memory []float64
 	for i := range samples {
-		pause(ctx, length/samples)
+		wait.Sleep(ctx, length/samples)
 		megabytes, err := resident(c.Nodes[0].Process, "VmRSS")
 		if memory = append(memory, megabytes); err != nil || ctx.Err() != nil {
 			return nil, err

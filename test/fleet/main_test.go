@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"testing"
 	"time"
 
@@ -24,17 +23,7 @@ const patience = 5 * time.Minute
 
 var program string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "hansa-fleet")
-	if err == nil {
-		defer func() { _ = os.RemoveAll(dir) }()
-		program, err = idp.Build(context.Background(), dir, "cmd/hansa", "")
-	}
-	if err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { idp.Main(m, &program) }
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()

@@ -5,7 +5,6 @@ package parties
 import (
 	"context"
 	"errors"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,18 +18,7 @@ import (
 
 var program string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "hansa-parties-")
-	if err == nil {
-		program, err = idp.Build(context.Background(), dir, "cmd/hansa", "")
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	code := m.Run()
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { idp.Main(m, &program) }
 
 // A world is a running token service, in a folder that Apache's user can read.
 type world struct {

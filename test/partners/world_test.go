@@ -5,7 +5,6 @@ package partners
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,20 +21,7 @@ import (
 
 var program string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "hansa-partners")
-	if err == nil {
-		program, err = idp.Build(context.Background(), dir, "cmd/hansa", "")
-	}
-	code := 1
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	} else {
-		code = m.Run()
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { idp.Main(m, &program) }
 
 // An organisation is one server over TLS, with the account idp.User.
 type organisation struct {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"html"
-	"log"
 	"net"
 	"net/http"
 	"net/url"
@@ -30,18 +29,7 @@ import (
 
 var program string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "hansa-signin-")
-	if err == nil {
-		program, err = idp.Build(context.Background(), dir, "cmd/hansa", "")
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	code := m.Run()
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { idp.Main(m, &program) }
 
 // A world is a token service at https://localhost, whose intranet is all of loopback.
 type world struct {

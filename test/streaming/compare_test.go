@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -18,26 +17,13 @@ import (
 	"time"
 
 	"hansa/mapreduce"
+	"hansa/test/idp"
 	"hansa/test/lab"
 )
 
 var hansaPath string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "hansa-streaming")
-	if err != nil {
-		panic(err)
-	}
-	hansaPath = filepath.Join(dir, "hansa")
-	code := 1
-	if out, err := exec.CommandContext(context.Background(), "go", "build", "-o", hansaPath, "../../cmd/hansa").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "build: %v\n%s", err, out)
-	} else {
-		code = m.Run()
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { idp.Main(m, &hansaPath) }
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()

@@ -17,6 +17,7 @@ import (
 	"hansa/internal/database"
 	"hansa/internal/nodes"
 	"hansa/internal/seal"
+	"hansa/internal/wait"
 )
 
 // ownKeys are the settings in which nodes may differ.
@@ -61,6 +62,12 @@ func describe(settings map[string]string, box *seal.Box) nodes.Node {
 	return nodes.Node{Version: Version(), Settings: settings}
 }
 
+// apply makes settings the node's own. Their digests are taken now, as their files may go on to change.
+func (s *Server) apply(c *Settings) {
+	c.digest = c.digests()
+	s.applied.Store(c)
+}
+
 // announce keeps the node in its databases' lists, with the settings that it has applied.
 func (s *Server) announce(ctx context.Context) {
 	host, _ := os.Hostname() // only a label
@@ -68,7 +75,7 @@ func (s *Server) announce(ctx context.Context) {
 	var node nodes.Node
 	var told *Settings
 	var last time.Time
-	for tick := time.Tick(time.Second); ctx.Err() == nil; {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, time.Second) {
 		if applied := s.applied.Load(); applied != told || time.Since(last) >= nodes.Pulse {
 			node, told, last = describe(applied.digest, s.box), applied, time.Now()
 			node.ID, node.Name = id, fmt.Sprintf("%s (%s)", host, s.Listener.Addr())
@@ -77,10 +84,6 @@ func (s *Server) announce(ctx context.Context) {
 					s.Log.Error("the database does not answer", "error", err)
 				}
 			}
-		}
-		select {
-		case <-ctx.Done():
-		case <-tick:
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
@@ -102,7 +105,7 @@ func (s *Settings) Peers(ctx context.Context) (peers []Peer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	own := describe(s.digest, box)
+	own := describe(s.digests(), box)
 	for _, source := range s.sources() {
 		err := s.WithDatabase(ctx, source, func(db *database.DB) error {
 			running, err := nodes.List(ctx, db)

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"hansa/internal/wait"
 )
 
 const (
@@ -42,12 +44,7 @@ func (s *Server) watch(ctx context.Context) {
 	var seen, complaint string
 	var failed time.Time
 	tried := applied.loadedStamp
-	for tick := time.Tick(watchEvery); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for wait.Sleep(ctx, watchEvery) {
 		stamp := applied.stamp()
 		settled := stamp == seen // half a file can be valid, so wait for the writer to finish
 		if seen = stamp; !settled || stamp == tried && (complaint == "" || time.Since(failed) < retryEvery) {
@@ -64,7 +61,7 @@ func (s *Server) watch(ctx context.Context) {
 			tried, complaint, failed = stamp, err.Error(), time.Now()
 			continue
 		}
-		if s.applied.Store(next); s.broker != nil {
+		if s.apply(next); s.broker != nil {
 			s.broker.Reload(&next.Config)
 		}
 		applied, tried, complaint = next, next.loadedStamp, ""

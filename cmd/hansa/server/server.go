@@ -68,7 +68,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	if s.box, err = c.Box(); err != nil {
 		return err
 	}
-	s.applied.Store(c)
+	s.apply(c)
 	s.mux, s.chores = http.NewServeMux(), []func(context.Context){s.watch, s.announce, s.pruneTrails}
 	if c.Serve != onlyBroker {
 		if err := s.addTokenService(ctx); err != nil {
