@@ -105,8 +105,8 @@ func digest(file string) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
-// Restore fills empty databases from the backup in dir. After a failure it can be run again.
-func Restore(ctx context.Context, dir string, parts []Part, box *seal.Box, progress func(rows int)) (m Manifest, err error) {
+// readManifest also checks that box is the one that opens the backup.
+func readManifest(dir string, box *seal.Box) (m Manifest, _ error) {
 	text, err := os.ReadFile(filepath.Join(dir, manifestName))
 	if err == nil {
 		err = json.Unmarshal(text, &m)
@@ -117,10 +117,50 @@ func Restore(ctx context.Context, dir string, parts []Part, box *seal.Box, progr
 	case m.MasterKey != box.Fingerprint():
 		return m, errors.New("the master key is not the one that the backed-up server had; put that one in its place")
 	}
+	return m, nil
+}
+
+func damaged(file string, err error) error {
+	return errors.Join(fmt.Errorf("%s in the backup is damaged", file), err)
+}
+
+// CopyTables gives another folder the files of the backup in dir, with their tables and none of their rows.
+func CopyTables(ctx context.Context, dir, to string, box *seal.Box) error {
+	m, err := readManifest(dir, box)
+	if err != nil {
+		return err
+	}
+	for file := range m.SHA256 {
+		empty, err := database.Open(ctx, filepath.Join(to, filepath.Base(file)))
+		if err != nil {
+			return err
+		}
+		err = read(filepath.Join(dir, file), func(from *database.DB) error { return from.CopyTablesTo(ctx, empty) })
+		if err := errors.Join(err, empty.Close()); err != nil {
+			return damaged(file, err)
+		}
+	}
+	return nil
+}
+
+func read(file string, use func(*database.DB) error) error {
+	db, err := database.OpenBackup(file)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(db), db.Close())
+}
+
+// Restore fills empty databases from the backup in dir. After a failure it can be run again.
+func Restore(ctx context.Context, dir string, parts []Part, box *seal.Box, progress func(rows int)) (Manifest, error) {
+	m, err := readManifest(dir, box)
+	if err != nil {
+		return m, err
+	}
 	var due []Part
 	for _, part := range parts {
 		if sum, err := digest(filepath.Join(dir, part.File)); err != nil || sum != m.SHA256[part.File] {
-			return m, errors.Join(fmt.Errorf("%s in the backup is damaged", part.File), err)
+			return m, damaged(part.File, err)
 		}
 		if empty, err := part.DB.Empty(ctx); err != nil {
 			return m, err
@@ -131,11 +171,9 @@ func Restore(ctx context.Context, dir string, parts []Part, box *seal.Box, progr
 		}
 	}
 	for _, part := range due {
-		from, err := database.OpenBackup(filepath.Join(dir, part.File))
-		if err == nil {
-			err = errors.Join(from.CopyTo(ctx, part.DB, progress, func(*database.Tx) error { return nil }), from.Close())
-		}
-		if err != nil {
+		if err := read(filepath.Join(dir, part.File), func(from *database.DB) error {
+			return from.CopyTo(ctx, part.DB, progress, func(*database.Tx) error { return nil })
+		}); err != nil {
 			return m, fmt.Errorf("restore %s: %w", part.File, err)
 		}
 	}

@@ -63,7 +63,12 @@ func (db *DB) CopyTo(ctx context.Context, to *DB, progress func(rows int), last 
 	})
 }
 
-func copyTables(ctx context.Context, from, to *Tx) error {
+// CopyTablesTo gives an empty database this one's tables, and none of their rows.
+func (db *DB) CopyTablesTo(ctx context.Context, to *DB) error {
+	return to.Tx(ctx, func(tx *Tx) error { return copyTables(ctx, db, tx) })
+}
+
+func copyTables(ctx context.Context, from Querier, to *Tx) error {
 	if err := to.Lock(ctx, "migrations"); err != nil {
 		return err
 	}

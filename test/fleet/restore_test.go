@@ -5,6 +5,7 @@ package fleet
 import (
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -82,4 +83,31 @@ func TestFaultsRestore(t *testing.T) {
 		t.Errorf("the job that had finished %s (%s), and its output is now %q", j.State, j.Error, kept)
 	}
 	wantJob(t, f, "after")
+}
+
+func TestFaultsRestoreRefusesBeforeItWrites(t *testing.T) {
+	s, ctx := get(idp.New(t.Context(), program, t.TempDir(), "http"))(t), t.Context()
+	path := func(name string) string { return filepath.Join(s.Dir, name) }
+	refused := func(want string, args ...string) {
+		t.Helper()
+		if _, err := s.Operate(ctx, "", args...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "`hansa init`") {
+			t.Fatalf("%v gave %v, and not %q", args, err, want)
+		}
+	}
+	must(t, s.Start(ctx))
+	s.Stop()
+	get(s.Operate(ctx, "", "backup", "today"))(t)
+	get(open(t, path("state/broker.db")).Exec(ctx, `INSERT INTO migrations VALUES ('broker', 999, 'CREATE TABLE future (id TEXT)', 999)`))(t)
+	get(s.Operate(ctx, "", "backup", "future"))(t)
+	refused("run the newer release", "serve")
+
+	must(t, os.Rename(path("state/master.key"), path("kept.key")))
+	refused("put the one that this server had", "serve")
+	refused("put the one that this server had", "init")
+	must(t, os.Rename(path("state"), path("lost")))
+	refused("put the one that this server had", "restore", "today")
+
+	must(t, os.Mkdir(path("state"), 0o700), os.Rename(path("kept.key"), path("state/master.key")))
+	refused("run the newer release", "restore", "future")
+	get(s.Operate(ctx, "", "restore", "today"))(t) // which needs the databases to be empty still
 }

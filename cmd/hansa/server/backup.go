@@ -1,12 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"hansa/federation/broker"
+	"hansa/federation/portal"
 	"hansa/internal/backup"
 	"hansa/internal/config"
 	"hansa/internal/database"
@@ -20,6 +23,12 @@ const (
 	Jobs    = "jobs"
 )
 
+// The databases' files, in the state folder and in a backup.
+const (
+	stsFile    = "sts.db"
+	brokerFile = "broker.db"
+)
+
 type copier func(context.Context, string, []backup.Part, *seal.Box, func(int)) (backup.Manifest, error)
 
 // withParts runs a backup or a restore. The broker's database comes first, so that the token
@@ -30,7 +39,7 @@ func (s *Settings) withParts(ctx context.Context, dir string, run copier, progre
 		return m, err
 	}
 	var parts []backup.Part
-	for _, p := range [][2]string{{"broker.db", s.Database.Broker}, {"sts.db", s.Database.STS}} {
+	for _, p := range [][2]string{{brokerFile, s.Database.Broker}, {stsFile, s.Database.STS}} {
 		db, err := database.Open(ctx, p[1])
 		if err != nil {
 			return m, err
@@ -56,16 +65,47 @@ func (s *Settings) Backup(ctx context.Context, dir string, progress func(rows in
 }
 
 // Restore fills the empty databases from a backup, and brings them up to date. They are then held.
-func (s *Settings) Restore(ctx context.Context, dir string, progress func(rows int)) (backup.Manifest, error) {
-	if err := os.MkdirAll(s.State, 0o700); err != nil {
-		return backup.Manifest{}, err
+func (s *Settings) Restore(ctx context.Context, dir string, progress func(rows int)) (m backup.Manifest, err error) {
+	box, err := seal.Load(s.MasterKey)
+	if errors.Is(err, os.ErrNotExist) {
+		err = s.keyIsMissing()
 	}
-	m, err := s.withParts(ctx, dir, backup.Restore, progress)
+	if err == nil {
+		err = cmp.Or(s.rehearse(ctx, dir, box), os.MkdirAll(s.State, 0o700))
+	}
+	if err == nil {
+		m, err = s.withParts(ctx, dir, backup.Restore, progress)
+	}
 	if err != nil {
 		return m, err
 	}
-	return m, errors.Join(s.WithTokenService(ctx, func(*sts.Server) error { return nil }),
-		s.WithDatabase(ctx, s.Database.Broker, func(db *database.DB) error { return broker.Migrate(ctx, db) }))
+	return m, s.migrate(ctx)
+}
+
+// rehearse brings an empty copy of a backup's tables up to date, so that one from a newer release is refused
+// before anything is written.
+func (s *Settings) rehearse(ctx context.Context, dir string, box *seal.Box) error {
+	scratch, err := os.MkdirTemp("", "hansa-restore-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	trial := *s
+	trial.Database.STS, trial.Database.Broker = filepath.Join(scratch, stsFile), filepath.Join(scratch, brokerFile)
+	if err := backup.CopyTables(ctx, dir, scratch, box); err != nil {
+		return err
+	}
+	if err := trial.migrate(ctx); err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	return nil
+}
+
+func (s *Settings) migrate(ctx context.Context) error {
+	return errors.Join(s.WithTokenService(ctx, func(*sts.Server) error { return nil }),
+		s.WithDatabase(ctx, s.Database.Broker, func(db *database.DB) error {
+			return errors.Join(broker.Migrate(ctx, db), portal.Migrate(ctx, db))
+		}))
 }
 
 // Release lifts a restore's hold on SignIns or Jobs, and reports whether there was one.

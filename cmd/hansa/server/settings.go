@@ -38,7 +38,7 @@ type Settings struct {
 	Tokens *settings.Loaded `yaml:"-"`
 
 	siteFiles   []siteFile
-	digest      map[string]string // of what all nodes should have alike
+	digest      map[string]string // of what all nodes should have alike, once a server has applied them
 	loadedStamp string            // or empty, if a file changed while they were read
 }
 
@@ -104,7 +104,6 @@ func load(path string, table prices.Table) (*Settings, error) {
 	if err := s.locate(file, s.addSAMLParties()); err != nil {
 		return nil, err
 	}
-	s.digest = s.digests()
 	if stamp := s.stamp(); !s.changedSince(started) {
 		s.loadedStamp = stamp
 	}
@@ -166,7 +165,7 @@ func (n *Node) prepare(file *config.File) error {
 	n.State = cmp.Or(n.State, "state")
 	n.MasterKey = cmp.Or(n.MasterKey, filepath.Join(n.State, "master.key"))
 	file.Resolve(&n.CA, &n.MasterKey)
-	for name, source := range map[string]*string{"sts.db": &n.Database.STS, "broker.db": &n.Database.Broker} {
+	for name, source := range map[string]*string{stsFile: &n.Database.STS, brokerFile: &n.Database.Broker} {
 		if *source = cmp.Or(*source, filepath.Join(n.State, name)); !database.IsPostgres(*source) {
 			file.Resolve(source)
 		}
@@ -210,17 +209,34 @@ func (s *Settings) CreateState() error {
 	}
 	if _, err := os.Stat(s.MasterKey); !errors.Is(err, os.ErrNotExist) {
 		return err
+	} else if s.hasFiles() {
+		return s.keyIsMissing()
 	}
 	return private.WriteFile(s.MasterKey, []byte(seal.NewKey()))
+}
+
+// hasFiles reports whether either database is a SQLite file that exists.
+func (s *Settings) hasFiles() bool {
+	return slices.ContainsFunc([]string{s.Database.STS, s.Database.Broker}, func(source string) bool {
+		_, err := os.Stat(source)
+		return err == nil
+	})
+}
+
+func (s *Settings) keyIsMissing() error {
+	return fmt.Errorf("there is no master key at %s; put the one that this server had there, as no other opens its data", s.MasterKey)
 }
 
 // Box returns what seals with the master key.
 func (s *Settings) Box() (*seal.Box, error) {
 	box, err := seal.Load(s.MasterKey)
-	if errors.Is(err, os.ErrNotExist) {
-		err = fmt.Errorf("%w; for a new server, run `hansa init`", err)
+	switch {
+	case !errors.Is(err, os.ErrNotExist):
+		return box, err
+	case s.hasFiles():
+		return nil, s.keyIsMissing()
 	}
-	return box, err
+	return nil, fmt.Errorf("there is no master key at %s; for a new server, run `hansa init`, and for a further node, copy the first one's", s.MasterKey)
 }
 
 // WithDatabase gives use one of the server's databases, whether or not it is running.
