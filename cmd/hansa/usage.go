@@ -85,9 +85,10 @@ func statementText(s ledger.Statement) string {
 	if len(s.Lines) == 0 {
 		return "Nothing was used in " + s.Month + "."
 	}
-	rows := [][]string{{"ORGANISATION", strings.ToUpper(s.By), "AT SITES OF", "MOVED", "COMPUTED", "COST"}}
+	rows := [][]string{{"ORGANISATION", strings.ToUpper(s.By), "AT SITES OF", "MOVED", "COMPUTED", "COST", "OF WHICH FAILED", "STORAGE"}}
 	for _, l := range s.Lines {
-		rows = append(rows, []string{l.Organisation, cmp.Or(l.Name, "(all)"), l.Provider, words.Size(l.Moved), words.Size(l.Computed), words.Dollars(l.USD)})
+		rows = append(rows, []string{l.Organisation, cmp.Or(l.Name, "(all)"), l.Provider, words.Size(l.Moved), words.Size(l.Computed),
+			words.Dollars(l.USD), words.Dollars(l.FailedUSD), words.Dollars(l.StorageUSD)})
 	}
 	text := fmt.Sprintf("Statement for %s\n\n%s\n\nIn all, %s.", s.Month, terminal.Table(rows), words.Dollars(s.USD))
 	if s.SavedUSD > 0 {

@@ -49,7 +49,7 @@ func (a *Agent) attempt(ctx context.Context, assignment api.Assignment) {
 	defer done()
 	heart.Go(func() { t.keepAlive(reporting) })
 
-	worker := job.Worker{Engine: a.engine, Store: t.store, Confirm: t.confirm, Progress: t.progress, Expect: t.size.Store, Log: &t.log}
+	worker := job.Worker{Engine: a.engine, Store: t.store, Confirm: t.confirm, Afford: t.afford, Progress: t.progress, Expect: t.size.Store, Log: &t.log}
 	// Any other task's next attempt writes under another name, and so has no use for old parts.
 	if t.http = a.HTTP; t.Task.Mirror != nil {
 		t.http = network.Throttle(a.HTTP, t.Task.Mirror.BytesPerSecond)
@@ -60,7 +60,7 @@ func (a *Agent) attempt(ctx context.Context, assignment api.Assignment) {
 	outcome := api.Outcome{Lease: t.Lease, Log: t.lastLog()}
 	if err == nil {
 		outcome.Result = &result
-	} else if work.Err() == nil {
+	} else if outcome.Bytes, outcome.Traffic = t.bytes.Load(), &result.Traffic; work.Err() == nil {
 		if !errors.As(err, &outcome.Failure) {
 			outcome.Failure = &job.Failure{Message: err.Error(), Retry: true}
 		}
@@ -135,4 +135,12 @@ func (t *attempt) confirm(ctx context.Context) error {
 		return job.ErrStopped
 	}
 	return err
+}
+
+func (t *attempt) afford(ctx context.Context, n job.Need) (limited bool, err error) {
+	room, err := ask(ctx, t, func() (api.Room, error) { return t.broker.Room(ctx, api.RoomRequest{Lease: t.Lease, Need: n}) })
+	if api.Status(err) == http.StatusForbidden {
+		err = &job.Failure{Message: err.Error(), Cause: job.OverQuota}
+	}
+	return room.Limited, err
 }

@@ -166,6 +166,20 @@ type Outcome struct {
 	Result  *job.Result  `json:"result,omitempty"`
 	Failure *job.Failure `json:"failure,omitempty"`
 	Log     []byte       `json:"log,omitempty"`
+	// An attempt with no Result is charged for these.
+	Bytes   int64        `json:"bytes,omitempty" minimum:"0" doc:"Its progress"`
+	Traffic *job.Traffic `json:"traffic,omitempty"`
+}
+
+// A RoomRequest asks that the cost of what an attempt is about to move be set aside.
+type RoomRequest struct {
+	Lease Lease `json:"lease"`
+	job.Need
+}
+
+// Room is the answer to a RoomRequest that fits.
+type Room struct {
+	Limited bool `json:"limited" doc:"If not, the attempt need not ask again"`
 }
 
 // A CredentialRequest asks for an attempt's access to one site.

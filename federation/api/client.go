@@ -112,6 +112,11 @@ func (c Client) Credential(ctx context.Context, r CredentialRequest) (adapters.C
 	return post[adapters.Credential](ctx, c, "/agent/credential", r)
 }
 
+// Room fails with 403 if a budget or a quota has none.
+func (c Client) Room(ctx context.Context, r RoomRequest) (Room, error) {
+	return post[Room](ctx, c, "/agent/room", r)
+}
+
 // Finish ends an attempt. Repeating the winner's call does no harm.
 func (c Client) Finish(ctx context.Context, o Outcome) (struct{}, error) {
 	return post[struct{}](ctx, c, "/agent/finish", o)

@@ -91,7 +91,7 @@ var agentRoutes = map[string]struct {
 }{
 	"POST /agent/poll": {200, `{"programs": false}`}, "POST /agent/beat": {409, aLease + `, "bytes": 0, "activity": 0}`},
 	"POST /agent/chunk": {409, aLease + `, "sha256": "", "offset": 0}`}, "POST /agent/credential": {409, aLease + `, "site": "d"}`},
-	"POST /agent/finish": {409, aLease + "}"}, "POST /agent/closed": {200, `{"jobs": ["{finished}"]}`},
+	"POST /agent/finish": {409, aLease + "}"}, "POST /agent/room": {409, aLease + "}"}, "POST /agent/closed": {200, `{"jobs": ["{finished}"]}`},
 }
 
 var openRoutes = []string{"POST /agent/enrol", "POST /join", "GET /join/{request}"}

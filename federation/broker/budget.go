@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -37,31 +36,26 @@ func setCeiling(ctx context.Context, tx *database.Tx, order *job.Order, report j
 }
 
 // spent is what the job of a row has cost, with its failed attempts.
-const spent = ` (wasted + (SELECT COALESCE(SUM(usd), 0) FROM ledger WHERE ledger.job = jobs.id)) `
+const spent = ` (SELECT COALESCE(SUM(usd), 0) FROM ledger WHERE ledger.job = jobs.id) `
 
 func holdIfOver(ctx context.Context, tx *database.Tx, id string) error {
 	_, err := tx.Exec(ctx, `UPDATE jobs SET hold = $1 WHERE id = $2 AND hold = '' AND ceiling > 0 AND ceiling <`+spent, api.ForBudget, id)
 	return err
 }
 
-// countWaste adds to a job's cost an attempt that is about to be released.
-func countWaste(ctx context.Context, tx *database.Tx, agent string, o api.Outcome) error {
-	var orderText, taskText []byte
-	var done int64
-	if err := tx.QueryRow(ctx, `SELECT task, bytes_done, (SELECT job_order FROM jobs WHERE id = $1) FROM tasks WHERE`+held, heldBy(agent, o.Lease)...).
-		Scan(&taskText, &done, &orderText); err != nil {
-		return orLost(err)
+// chargeLoss puts an attempt that did not win in the ledger, and in its job's own sum.
+func chargeLoss(ctx context.Context, tx *database.Tx, r *record, t *job.Task, l job.Loss) error {
+	if l.Traffic != nil {
+		t.Confine(*l.Traffic)
 	}
-	var order job.Order
-	var task job.Task
-	if err := errors.Join(json.Unmarshal(orderText, &order), json.Unmarshal(taskText, &task)); err != nil {
+	charges, usd := r.order.Waste(*t, l), 0.0
+	for _, c := range charges {
+		usd += c.USD
+	}
+	if _, err := tx.Exec(ctx, `UPDATE jobs SET wasted = wasted + $1 WHERE id = $2`, usd, t.Job); err != nil {
 		return err
 	}
-	usd := order.Waste(task, done, cmp.Or(o.Failure, new(job.Failure)).Used)
-	if _, err := tx.Exec(ctx, `UPDATE jobs SET wasted = wasted + $1 WHERE id = $2`, usd, order.ID); err != nil {
-		return err
-	}
-	return holdIfOver(ctx, tx, order.ID)
+	return charge(ctx, tx, r.account, t, charges)
 }
 
 // explainHold completes a job's view with what its row says of its budget.

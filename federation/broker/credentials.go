@@ -62,7 +62,7 @@ func (b *Broker) resume(ctx context.Context, r *record) error {
 
 // credential gets an attempt its access to one site, and no more.
 func (b *Broker) credential(ctx context.Context, agent Agent, req api.CredentialRequest) (adapters.Credential, error) {
-	task, err := b.leased(ctx, agent, req.Lease)
+	task, err := leased(ctx, b.db, agent.ID, req.Lease)
 	if err != nil {
 		return adapters.Credential{}, err
 	}

@@ -1,9 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -13,6 +13,7 @@ import (
 	"hansa/federation/api"
 	"hansa/federation/feed"
 	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/database"
 	"hansa/internal/signin"
 	"hansa/internal/words"
@@ -70,13 +71,29 @@ func (b *Broker) saveFeed(ctx context.Context, f *feedRow, due time.Time, more f
 	return b.db.Tx(ctx, func(tx *database.Tx) error {
 		changed, err := database.Changed(ctx, tx, `UPDATE feeds SET turn = turn + 1, progress = $1, paused = $2, removing = $3, due = $4 WHERE id = $5 AND turn = $6`,
 			encode(f.progress), f.paused, flag(f.removing), due.UnixMilli(), f.id, f.turn)
-		switch {
-		case err == nil && !changed:
-			return errOvertaken
-		case err == nil && more != nil:
-			return more(tx)
+		if err != nil || !changed {
+			return cmp.Or(err, errOvertaken)
 		}
-		return err
+		account := ledger.Account{Job: f.id, Person: f.account, Organisation: f.organisation, Project: f.project, Leases: f.progress.Leases}
+		if err := ledger.Write(ctx, tx, account, f.owed); err != nil || more == nil {
+			return err
+		}
+		return more(tx)
+	})
+}
+
+// accrue charges what a feed has held since it was last charged.
+func (f *feedRow) accrue(c *federation.Config) {
+	p, since := &f.progress, f.progress.Stored
+	p.Stored = time.Now()
+	site, bytes := c.Site(p.Holding.Site), p.Holding.Bytes()
+	if site == nil || site.Prices.Storage == nil || *site.Prices.Storage == 0 || bytes == 0 {
+		return
+	}
+	usd := *site.Prices.Storage * float64(bytes) / 1e9 * max(p.Stored.Sub(since).Hours(), 0) / feed.Month.Hours()
+	p.Totals.CostUSD += usd
+	f.owed = append(f.owed, job.Charge{
+		Key: fmt.Sprint(job.StorageCharge, " ", f.turn), Kind: job.StorageCharge, Site: site.Name, Provider: site.Organisation, Bytes: bytes, USD: usd,
 	})
 }
 
@@ -139,6 +156,7 @@ func (b *Broker) rest(ctx context.Context, f *feedRow, until time.Time) error {
 	if time.Since(p.Renewed) >= renewal {
 		_, _ = b.accountOf(ctx, f) // its next job says what is wrong
 		p.Renewed = time.Now()
+		f.accrue(b.config.Load())
 	}
 	if renew := p.Renewed.Add(renewal); renew.Before(until) {
 		until = renew
@@ -220,15 +238,13 @@ func (b *Broker) followStep(ctx context.Context, f *feedRow, id string) error {
 }
 
 func (b *Broker) endStep(ctx context.Context, f *feedRow, id string) error {
-	var text []byte
-	var report job.Report
-	if err := b.db.QueryRow(ctx, `SELECT report FROM jobs WHERE id = $1`, id).Scan(&text); err != nil {
+	r, err := b.load(ctx, id)
+	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, &report); err != nil {
-		return err
-	}
-	p, step := &f.progress, *f.progress.Step
+	p, step, report := &f.progress, *f.progress.Step, r.report
+	f.accrue(b.config.Load())
+	p.Leases, p.Totals.CostUSD = r.account.Leases, p.Totals.CostUSD+r.wasted
 	f.Apply(&p.State, step, report)
 	if report.State == job.Succeeded {
 		p.Failures, p.Error, p.Retry = 0, "", time.Time{}
@@ -256,6 +272,9 @@ func (b *Broker) dropFeed(ctx context.Context, f *feedRow) error {
 	if err := b.tokens.Revoke(ctx, string(grant)); err != nil {
 		return err
 	}
-	_, err = b.db.Exec(ctx, `DELETE FROM feeds WHERE id = $1`, f.id)
-	return err
+	f.accrue(b.config.Load())
+	return b.saveFeed(ctx, f, time.Time{}, func(tx *database.Tx) error {
+		_, err := tx.Exec(ctx, `DELETE FROM feeds WHERE id = $1`, f.id)
+		return err
+	})
 }

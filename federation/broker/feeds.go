@@ -34,6 +34,7 @@ type feedRow struct {
 	paused                string // why
 	removing              bool
 	progress              feedProgress
+	owed                  []job.Charge // to be written with its next change
 }
 
 type feedProgress struct {
@@ -48,6 +49,10 @@ type feedProgress struct {
 	Held     bool      `json:"held,omitempty"` // its job is, by its budget
 	Alert    *alert    `json:"alert,omitempty"`
 	Renewed  time.Time `json:"renewed"` // when its grant was last used
+
+	// What it holds has been charged until Stored, under its latest job's leases.
+	Stored time.Time         `json:"stored,omitzero"`
+	Leases map[string]string `json:"leases,omitempty"`
 }
 
 const selectFeeds = `SELECT id, owner, owner_name, account, account_name, organisation, project, sealed_grant, sealed_webhook,

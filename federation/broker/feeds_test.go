@@ -20,6 +20,7 @@ import (
 	"hansa/federation/broker"
 	"hansa/federation/feed"
 	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/seal"
 	"hansa/mapreduce"
 	"hansa/placement/online"
@@ -267,31 +268,48 @@ func TestAJobWaitsForApprovalAndForABudget(t *testing.T) {
 	})
 }
 
-func TestFailedAttemptsCountAgainstTheBudget(t *testing.T) {
-	each(t, time.Minute, func(h *hansa) {
-		ana, agent := h.person("ana", "analysts"), h.agent()
-		s := wordCount("site://c/data/out", "site://c/data/in")
-		s.Spec.Site = "c"
-		id := h.submit(ana, s)
-		for {
-			a := h.take(agent)
-			o := api.Outcome{Lease: a.Lease, Result: new(job.Result)}
-			switch a.Task.Kind {
-			case job.Reduce:
-				o = api.Outcome{Lease: a.Lease, Failure: &job.Failure{Message: "cut off", Retry: true, Used: &job.Traffic{Sent: map[string]int64{"a": 1e9}}}}
-			case job.Survey:
-				o.Result.Products = []job.Product{{Form: "manifest", Covers: 1e6}}
-			}
-			if get(agent.Finish(h.Context(), o))(h); o.Failure != nil {
-				break
-			}
-		}
-		if j := get(ana.Job(h.Context(), id, 0))(h); j.Hold != api.ForBudget || j.WastedUSD != 9 {
-			h.Errorf("it is %+v", j)
-		}
-		get(ana.Cancel(h.Context(), id))(h)
-		if a := h.take(agent); a.Task.Kind != job.Clean {
-			h.Errorf("a job that was held started %s", a.Task.Name)
-		}
-	})
+func TestFailedAttemptsAreChargedAndCountAgainstLimits(t *testing.T) {
+	// The reduce costs $9, and each of its attempts fails at its end.
+	for name, c := range map[string]struct {
+		quota    string
+		attempts float64
+	}{"the job's budget": {"1TB", 3}, "a quota": {"2.5GB", 2}} {
+		t.Run(name, func(t *testing.T) {
+			each(t, time.Minute, func(h *hansa) {
+				h.edit("{site: c, who", "{site: c, lease: {quota: {compute: "+c.quota+"}}, who")
+				ana, agent := h.person("ana", "analysts"), h.agent()
+				s := wordCount("site://c/data/out", "site://c/data/in")
+				s.Spec.Site, s.Spec.Budget = "c", 20
+				id := h.submit(ana, s)
+				for failed := 0.0; failed < c.attempts; {
+					a := h.take(agent)
+					o := api.Outcome{Lease: a.Lease, Result: new(job.Result)}
+					switch a.Task.Kind {
+					case job.Reduce: // it claims more than the task has, and a site that the task does not touch
+						o = api.Outcome{Lease: a.Lease, Failure: &job.Failure{Message: "cut off", Retry: true}, Bytes: 1e12, Traffic: &job.Traffic{Sent: map[string]int64{"a": 1e9}}}
+						failed++
+					case job.Survey:
+						o.Result.Products = []job.Product{{Form: "manifest", Covers: 1e9}}
+					}
+					get(agent.Finish(h.Context(), o))(h)
+				}
+				j, line := get(ana.Job(h.Context(), id, 0))(h), get(ana.Usage(h.Context(), ledger.Request{}))(h).Lines[0]
+				if want := 9 * c.attempts; j.WastedUSD != want || line.USD != want || line.FailedUSD != want || (j.Hold == api.ForBudget) != (want > 20) {
+					h.Errorf("it is %+v, and its statement %+v", j, line)
+				}
+				if j.Hold != "" {
+					get(ana.Cancel(h.Context(), id))(h)
+				}
+				a := h.take(agent)
+				if a.Task.Kind != job.Clean {
+					h.Fatalf("a job with no room started %s", a.Task.Name)
+				}
+				get(agent.Finish(h.Context(), api.Outcome{Lease: a.Lease, Result: new(job.Result)}))(h)
+				if ended := get(ana.Job(h.Context(), id, 25*time.Second))(h); (ended.Cause == job.OverQuota) != (j.Hold == "") {
+					h.Errorf("it ended %+v", ended)
+				}
+				h.wantRows(nil, `SELECT meter FROM ledger_holds`)
+			})
+		})
+	}
 }

@@ -6,14 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"hansa/adapters"
 	"hansa/federation/api"
 	"hansa/federation/job"
-	"hansa/federation/ledger"
 	"hansa/internal/database"
 	"hansa/internal/wait"
 )
@@ -40,9 +37,9 @@ func orLost(err error) error {
 }
 
 // leased returns the task of a lease that the agent holds.
-func (b *Broker) leased(ctx context.Context, agent Agent, l api.Lease) (*job.Task, error) {
+func leased(ctx context.Context, q database.Querier, agent string, l api.Lease) (*job.Task, error) {
 	var text []byte
-	if err := b.db.QueryRow(ctx, `SELECT task FROM tasks WHERE`+held, heldBy(agent.ID, l)...).Scan(&text); err != nil {
+	if err := q.QueryRow(ctx, `SELECT task FROM tasks WHERE`+held, heldBy(agent, l)...).Scan(&text); err != nil {
 		return nil, orLost(err)
 	}
 	task := new(job.Task)
@@ -102,7 +99,7 @@ func (b *Broker) finish(ctx context.Context, agent Agent, o api.Outcome) (struct
 }
 
 func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
-	task, err := b.leased(ctx, agent, o.Lease)
+	task, err := leased(ctx, b.db, agent.ID, o.Lease)
 	if err != nil {
 		return err
 	}
@@ -111,12 +108,7 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 		return err
 	}
 	o.Result.Attempt = o.Lease.Attempt
-	// An agent cannot run up charges at sites that its task has nothing to do with.
-	for _, bytes := range []map[string]int64{o.Result.Sent, o.Result.Received} {
-		maps.DeleteFunc(bytes, func(site string, _ int64) bool {
-			return !slices.ContainsFunc(task.Accesses(o.Lease.Attempt), func(a job.Access) bool { return a.Site == site })
-		})
-	}
+	task.Confine(o.Result.Traffic)
 	charges := r.order.Charges(task, *o.Result)
 	defer b.bell.ring(taskEnd(task.Job, task.Name))
 	return b.withJob(ctx, task.Job, func(tx *database.Tx) error {
@@ -128,53 +120,66 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 		if err := keepLog(ctx, tx, o.Lease, o.Log, nil); err != nil {
 			return err
 		}
-		if err := noteMoves(ctx, tx, r.account, task, charges); err != nil {
-			return err
-		}
-		if err := ledger.Write(ctx, tx, r.account, charges); err != nil {
-			return err
-		}
-		return holdIfOver(ctx, tx, task.Job)
+		return charge(ctx, tx, r.account, task, charges)
 	})
 }
 
-// release ends an attempt that has no result, and queues the task again if
+// release ends an attempt that has no result, charges what it used, and queues the task again if
 // another could do better.
 func (b *Broker) release(ctx context.Context, agent string, o api.Outcome) error {
-	var site string
-	err := b.withJob(ctx, o.Lease.Job, func(tx *database.Tx) error {
-		if err := countWaste(ctx, tx, agent, o); err != nil {
-			return err
-		}
-		var stopping bool
+	task, err := leased(ctx, b.db, agent, o.Lease)
+	if err != nil {
+		return err
+	}
+	r, err := b.load(ctx, task.Job)
+	if err != nil {
+		return err
+	}
+	var message []byte
+	if f := o.Failure; f != nil {
+		message = []byte(f.Message[:min(len(f.Message), api.MaxLog)])
+	}
+	defer b.bell.ring(siteWork(task.Site))
+	defer b.bell.ring(taskEnd(task.Job, task.Name))
+	return b.withJob(ctx, task.Job, func(tx *database.Tx) error {
+		var stopping, onCluster bool
 		var failures int
-		err := tx.QueryRow(ctx, `UPDATE tasks SET state = 'queued', bytes_done = 0, failures = failures + $5 WHERE`+held+`RETURNING site, stopping, failures`,
-			heldBy(agent, o.Lease, flag(o.Failure != nil))...).Scan(&site, &stopping, &failures)
+		var done int64
+		err := tx.QueryRow(ctx, `UPDATE tasks SET state = 'queued', failures = failures + $5 WHERE`+held+`RETURNING stopping, failures, bytes_done, status <> ''`,
+			heldBy(agent, o.Lease, flag(o.Failure != nil))...).Scan(&stopping, &failures, &done, &onCluster)
 		if err != nil {
 			return orLost(err)
 		}
-		var message []byte
-		state, outcome := "queued", ""
-		if stopping {
-			state, outcome = "failed", encode(stopped)
-		} else if f := o.Failure; f != nil {
-			message = []byte(f.Message[:min(len(f.Message), api.MaxLog)])
-			if !f.Retry {
-				state, outcome = "failed", encode(job.Failure{Message: fmt.Sprintf("at site %s: %s", site, message), Cause: f.Cause})
-			} else if failures >= maxFailures {
-				state, outcome = "failed", encode(job.Failure{Message: fmt.Sprintf("at site %s, %s failed %d times: %s", site, o.Lease.Task, failures, message)})
-			}
+		var end *job.Failure
+		switch f := o.Failure; {
+		case stopping:
+			end = stopped
+		case f == nil:
+		case !f.Retry:
+			end = &job.Failure{Message: fmt.Sprintf("at site %s: %s", task.Site, message), Cause: f.Cause}
+		case failures >= maxFailures:
+			end = &job.Failure{Message: fmt.Sprintf("at site %s, %s failed %d times: %s", task.Site, task.Name, failures, message)}
 		}
-		pause := time.Duration(max(failures-1, 0)) * 2 * time.Second
-		if _, err := tx.Exec(ctx, `UPDATE tasks SET state = $1, outcome = $2, due = $3 WHERE job = $4 AND name = $5`,
-			state, outcome, now()+pause.Milliseconds(), o.Lease.Job, o.Lease.Task); err != nil {
+		err = chargeLoss(ctx, tx, r, task, job.Loss{Attempt: o.Lease.Attempt, Done: max(done, o.Bytes), Traffic: o.Traffic, EndsCluster: onCluster && end != nil})
+		if err == nil && end == nil && !task.Kind.Closing() {
+			end, err = holdTask(ctx, tx, b.config.Load(), r.account, &r.order, task)
+		}
+		if err != nil {
 			return err
+		}
+		state, outcome, pause := "queued", "", time.Duration(max(failures-1, 0))*2*time.Second
+		if end != nil {
+			state, outcome = "failed", encode(end)
+		}
+		if _, err := tx.Exec(ctx, `UPDATE tasks SET state = $1, outcome = $2, due = $3, bytes_done = 0 WHERE job = $4 AND name = $5`,
+			state, outcome, now()+pause.Milliseconds(), task.Job, task.Name); err != nil {
+			return err
+		}
+		if stopping {
+			message = nil
 		}
 		return keepLog(ctx, tx, o.Lease, o.Log, message)
 	})
-	b.bell.ring(siteWork(site))
-	b.bell.ring(taskEnd(o.Lease.Job, o.Lease.Task))
-	return err
 }
 
 // watchLeases takes tasks back from agents that have gone silent.

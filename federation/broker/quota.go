@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"hansa/federation"
+	"hansa/federation/api"
 	"hansa/federation/job"
 	"hansa/federation/ledger"
 	"hansa/internal/database"
@@ -15,9 +16,6 @@ import (
 )
 
 // This file keeps jobs within the monthly budgets of projects and organisations, and the quotas of leases.
-
-// overQuota is the cause of a job that one of those had no room for.
-const overQuota job.Cause = "over-quota"
 
 func latestPlan(report job.Report) *placement.Plan {
 	if n := len(report.Revisions); n > 0 {
@@ -28,15 +26,11 @@ func latestPlan(report job.Report) *placement.Plan {
 
 // estimate returns what a job's latest plan expects to use at each site.
 func estimate(order *job.Order, report job.Report) map[string]ledger.Use {
-	uses, plan := map[string]ledger.Use{}, latestPlan(report)
-	switch {
-	case order.PlanOnly:
-	case plan != nil:
+	uses := map[string]ledger.Use{}
+	if plan := latestPlan(report); plan != nil && !order.PlanOnly {
 		for _, s := range plan.Shares {
 			uses[s.Site] = ledger.Use{USD: s.CostUSD, Computed: int64(s.GBComputed * 1e9)}
 		}
-	case report.Mirrored != nil && len(order.Sources) > 0:
-		uses[order.Sources[0].Inputs[0].Site] = ledger.Use{USD: report.Mirrored.EstimateUSD}
 	}
 	return uses
 }
@@ -58,7 +52,7 @@ func holdEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, a 
 	}
 	for _, meter := range a.Budgets() {
 		if err := meter.HoldEstimate(ctx, tx, c, a.Job, all); errors.As(err, new(*ledger.Exceeded)) {
-			return &job.Failure{Message: err.Error(), Cause: overQuota}
+			return &job.Failure{Message: err.Error(), Cause: job.OverQuota}
 		} else if err != nil {
 			return err
 		}
@@ -66,7 +60,7 @@ func holdEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, a 
 	return nil
 }
 
-// holdTask sets aside what a new task will be charged. If there is no room it returns the task's end.
+// holdTask sets aside what a task's next attempt is sure to be charged. If there is no room it returns the task's end.
 func holdTask(ctx context.Context, tx *database.Tx, c *federation.Config, a ledger.Account, order *job.Order, t *job.Task) (*job.Failure, error) {
 	var err error
 	if len(a.Leases) > 0 {
@@ -81,7 +75,7 @@ func holdTask(ctx context.Context, tx *database.Tx, c *federation.Config, a ledg
 	case slices.Contains(t.Avoidable, e.Meter.Site):
 		return job.Lost(e.Meter.Site, e.Error()), nil
 	}
-	return &job.Failure{Message: err.Error(), Cause: overQuota}, nil
+	return &job.Failure{Message: err.Error(), Cause: job.OverQuota}, nil
 }
 
 // holdLeases insists on the estimate at each leased site that a task touches.
@@ -103,6 +97,47 @@ func holdLeases(ctx context.Context, tx *database.Tx, c *federation.Config, a le
 		}
 	}
 	return nil
+}
+
+// setAside holds the cost of an attempt's transfers, whose size only its agent can tell, before they start.
+func (b *Broker) setAside(ctx context.Context, agent Agent, req api.RoomRequest) (room api.Room, _ error) {
+	task, err := leased(ctx, b.db, agent.ID, req.Lease)
+	if err != nil {
+		return room, err
+	}
+	r, err := b.load(ctx, task.Job)
+	if err != nil {
+		return room, err
+	}
+	c := b.config.Load()
+	if room.Limited = r.account.Limited(c); !room.Limited {
+		return room, nil
+	}
+	task.Confine(req.Traffic)
+	err = b.withJob(ctx, task.Job, func(tx *database.Tx) error {
+		if _, err := leased(ctx, tx, agent.ID, req.Lease); err != nil { // or nothing would give the hold back
+			return err
+		}
+		return ledger.Hold(ctx, tx, c, r.account, r.order.Foresee(task, req.Need))
+	})
+	if errors.As(err, new(*ledger.Exceeded)) {
+		err = federation.Refuse("%v", err)
+	}
+	return room, err
+}
+
+// charge writes what an attempt has used, in place of what was set aside for it.
+func charge(ctx context.Context, tx *database.Tx, a ledger.Account, t *job.Task, charges []job.Charge) error {
+	if err := noteMoves(ctx, tx, a, t, charges); err != nil {
+		return err
+	}
+	if err := ledger.GiveBack(ctx, tx, a.Job, t.Name); err != nil {
+		return err
+	}
+	if err := ledger.Write(ctx, tx, a, charges); err != nil || len(charges) == 0 {
+		return err
+	}
+	return holdIfOver(ctx, tx, a.Job)
 }
 
 // checkBudgets refuses a job at once if its project or organisation has nothing left.

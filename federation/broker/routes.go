@@ -133,6 +133,7 @@ func (b *Broker) routes() http.Handler {
 	handleAgent(r, "beat", "Renew a lease", b.beat)
 	handleAgent(r, "chunk", "Part of one of a leased task's files, as raw bytes", b.chunk)
 	handleAgent(r, "credential", "A credential cut down to a leased task", b.credential)
+	handleAgent(r, "room", "Set aside the cost of what an attempt is about to move", b.setAside)
 	handleAgent(r, "finish", "End an attempt", b.finish)
 	handleAgent(r, "closed", "Which of the jobs in a site's scratch have closed", b.closedJobs)
 	return mux

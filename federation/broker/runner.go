@@ -56,6 +56,7 @@ type record struct {
 	order   job.Order
 	report  job.Report
 	account ledger.Account
+	wasted  float64
 	grant   string // empty once the job is closed
 }
 
@@ -64,8 +65,8 @@ func grantLabel(id string) string { return "the grant of job " + id }
 func (b *Broker) load(ctx context.Context, id string) (*record, error) {
 	r := &record{account: ledger.Account{Job: id}}
 	var order, report, sealed, leases []byte
-	err := b.db.QueryRow(ctx, `SELECT job_order, report, sealed_grant, owner, organisation, project, leases FROM jobs WHERE id = $1`, id).
-		Scan(&order, &report, &sealed, &r.account.Person, &r.account.Organisation, &r.account.Project, &leases)
+	err := b.db.QueryRow(ctx, `SELECT job_order, report, sealed_grant, owner, organisation, project, leases, wasted FROM jobs WHERE id = $1`, id).
+		Scan(&order, &report, &sealed, &r.account.Person, &r.account.Organisation, &r.account.Project, &leases, &r.wasted)
 	if err != nil {
 		return nil, err
 	}

@@ -118,7 +118,7 @@ func noteTaken(ctx context.Context, q database.Querier, c *federation.Config, e 
 	return noteStores(ctx, q, c, e, accesses, func(adapters.URL) string { return "their own tools" })
 }
 
-// noteMoves records the bytes that a winning attempt carried between sites.
+// noteMoves records the bytes that an attempt carried between sites.
 func noteMoves(ctx context.Context, tx *database.Tx, a ledger.Account, t *job.Task, charges []job.Charge) error {
 	for _, c := range charges {
 		if c.Kind != job.TransferCharge {

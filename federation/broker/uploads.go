@@ -144,7 +144,7 @@ func holdUploads(ctx context.Context, tx *database.Tx, owner, insert, id string,
 }
 
 func (b *Broker) chunk(ctx context.Context, agent Agent, r api.ChunkRequest) (data []byte, err error) {
-	task, err := b.leased(ctx, agent, r.Lease)
+	task, err := leased(ctx, b.db, agent.ID, r.Lease)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,9 @@ import (
 
 const day = 24 * time.Hour
 
+// Month is the length for which storage is priced.
+const Month = 730 * time.Hour
+
 // A calendar cuts time into periods. It counts in a zone's wall-clock time, kept as UTC, as the
 // names of folders do. So an hour that the clocks repeat is one period, and one that they skip is empty.
 type calendar struct {
@@ -103,7 +106,7 @@ func (c calendar) dueBy(now time.Time, limit int) int {
 	return sort.Search(limit, func(period int) bool { return c.due(period).After(now) })
 }
 
-func (c calendar) length() time.Duration { return cmp.Or(c.step, 730*time.Hour) }
+func (c calendar) length() time.Duration { return cmp.Or(c.step, Month) }
 
 // cycle guesses after how many slots the load repeats: a day's, or a week's.
 func (c calendar) cycle() int {

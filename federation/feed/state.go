@@ -88,7 +88,7 @@ func (f *Feed) Request(id string, s *State, step Step) job.Request {
 	}
 	slot.First = slot.Period - f.span + 1
 	c := &slot.Choice
-	c.Policy, c.Cycle, c.Held, c.Span, c.Months = f.Policy, f.cycle(), f.held(), f.span, f.length().Hours()/730
+	c.Policy, c.Cycle, c.Held, c.Span, c.Months = f.Policy, f.cycle(), f.held(), f.span, f.length().Hours()/Month.Hours()
 	// rfhc's blocks begin at a phase that the id fixes, counted from the first slot that is recalled.
 	block := online.Defaults(f.Policy).Lookahead + 1
 	for _, b := range []byte(id) {

@@ -2,9 +2,11 @@ package job
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
+	"hansa/adapters/transfer"
 	"hansa/placement"
 )
 
@@ -14,11 +16,13 @@ const (
 	ComputeCharge  = "compute"
 	StartCharge    = "start"
 	RequestCharge  = "requests" // and retrieval from cold storage
+	StorageCharge  = "storage"  // of what a feed holds
 )
 
 // A Charge is one thing that a job used, at its site's price.
 type Charge struct {
 	// Key is the same whenever the same thing is charged, so that it counts once.
+	// All but a site's start fee begin with their task's name and a space.
 	Key      string
 	Kind     string
 	Site     string
@@ -26,6 +30,7 @@ type Charge struct {
 	To       string // where a transfer went
 	Bytes    int64
 	USD      float64
+	Failed   bool // it is for an attempt that did not win
 }
 
 // Charges prices a task's winning attempt, as the plan's model would.
@@ -94,27 +99,66 @@ func (o *Order) readFee(site string, manifests []Piece) (usd float64) {
 	return usd
 }
 
-// Waste prices an attempt that did not win, given its progress and, if its agent could tell, its traffic.
-func (o *Order) Waste(t Task, done int64, used *Traffic) (usd float64) {
-	if t.Cluster != nil {
-		return 0 // the next attempt takes over its work
+// Foresee prices a task as it will be once its attempt has had what it needs.
+func (o *Order) Foresee(t *Task, n Need) []Charge {
+	return o.Charges(t, Result{Traffic: n.Traffic, Mirrored: &Mirrored{Totals: transfer.Totals{Copied: n.Objects}}})
+}
+
+// A Loss is an attempt that did not win.
+type Loss struct {
+	Attempt int
+	Done    int64    // its progress
+	Traffic *Traffic // unless its agent could not tell
+	// EndsCluster says that the task had work on a cluster, which no other attempt will take over.
+	EndsCluster bool
+}
+
+// Waste prices a Loss.
+func (o *Order) Waste(t Task, l Loss) (charges []Charge) {
+	if t.Kind != Mirror { // which does not know its size beforehand
+		l.Done = min(l.Done, t.Size)
 	}
-	share := float64(done) / float64(max(t.Size, done, 1))
-	if t.Size = done; used == nil {
-		used = new(Traffic)
-		if to := cmp.Or(t.Scratch.Site, t.Output.Site); (t.Kind == Copy || t.Kind == Publish) && len(t.Pieces) > 0 {
-			used = &Traffic{map[string]int64{to: done}, map[string]int64{t.Pieces[0].Folder.Site: done}}
+	share := float64(l.Done) / float64(max(t.Size, 1))
+	if t.Size = l.Done; l.Traffic == nil {
+		l.Traffic = t.likelyTraffic(l.Done)
+	}
+	for _, c := range o.Charges(&t, Result{Traffic: *l.Traffic}) {
+		switch {
+		case c.Kind == StartCharge && t.Cluster == nil, c.Kind != TransferCharge && t.Cluster != nil && !l.EndsCluster:
+			continue
+		case c.Kind == RequestCharge:
+			if c.USD *= min(share, 1); c.USD == 0 {
+				continue
+			}
 		}
+		c.Key, c.Failed = fmt.Sprint(c.Key, " attempt ", l.Attempt), true
+		charges = append(charges, c)
 	}
-	for _, c := range o.Charges(&t, Result{Traffic: *used}) {
-		switch c.Kind {
-		case RequestCharge:
-			usd += share * c.USD
-		case TransferCharge, ComputeCharge:
-			usd += c.USD
-		}
+	return charges
+}
+
+// likelyTraffic is that of a task whose progress is the bytes that it has carried.
+func (t *Task) likelyTraffic(done int64) *Traffic {
+	var from string
+	switch {
+	case (t.Kind == Copy || t.Kind == Publish) && len(t.Pieces) > 0:
+		from = t.Pieces[0].Folder.Site
+	case t.Kind == Mirror && len(t.Inputs) > 0:
+		from = t.Inputs[0].Site
+	default:
+		return new(Traffic)
 	}
-	return usd
+	return &Traffic{map[string]int64{cmp.Or(t.Scratch.Site, t.Output.Site): done}, map[string]int64{from: done}}
+}
+
+// Confine drops the sites that a task has nothing to do with, so that its agent cannot run up charges there.
+func (t *Task) Confine(traffic Traffic) {
+	accesses := t.Accesses(1)
+	for _, bytes := range []map[string]int64{traffic.Sent, traffic.Received} {
+		maps.DeleteFunc(bytes, func(site string, _ int64) bool {
+			return !slices.ContainsFunc(accesses, func(a Access) bool { return a.Site == site })
+		})
+	}
 }
 
 func (c Charge) addTo(costs *placement.Costs) {

@@ -85,6 +85,7 @@ const (
 	MissingFile  Cause = "missing-file"
 	OutputExists Cause = "output-exists"
 	OverBudget   Cause = "over-budget"
+	OverQuota    Cause = "over-quota" // a lease, a project or an organisation had no room for it
 	Archived     Cause = "archived"
 	SiteLost     Cause = "site-lost" // of a task, and never of a job
 )
@@ -100,8 +101,6 @@ type Failure struct {
 	// Retry is set if another attempt could turn out better.
 	Retry bool   `json:"retry,omitempty"`
 	Site  string `json:"site,omitempty"` // that is lost
-	// Used is what the attempt had moved when it failed.
-	Used *Traffic `json:"used,omitempty"`
 }
 
 // Lost returns the end of a task that needs one of its Avoidable sites, which makes the job plan again.

@@ -181,7 +181,9 @@ func (a *attempt) mirror(ctx context.Context) (err error) {
 		if a.Expect != nil {
 			a.Expect(t.Totals().Bytes)
 		}
-		err = t.Run(ctx)
+		if err = a.affordCopy(ctx, t); err == nil {
+			err = t.Run(ctx)
+		}
 	}
 	// Objects that failed by themselves would again, and what was moved must be accounted for.
 	if failed, ok := errors.AsType[*transfer.Incomplete](err); ok {
@@ -189,4 +191,12 @@ func (a *attempt) mirror(ctx context.Context) (err error) {
 	}
 	m.Totals, a.result.Mirrored = t.Totals(), m
 	return err
+}
+
+// affordCopy asks for a whole copy at once, so that one which would pass a limit does not start.
+func (a *attempt) affordCopy(ctx context.Context, t *transfer.Transfer) error {
+	if len(a.Inputs) == 0 {
+		return nil
+	}
+	return a.afford(ctx, a.Inputs[0].Site, a.Output.Site, t.Totals().Bytes, t.Totals().ToCopy)
 }

@@ -28,18 +28,30 @@ func (a *attempt) open(ctx context.Context, at Place, obj adapters.Object, offse
 	if err != nil {
 		return nil, err
 	}
-	return &reading{ReadCloser: body, attempt: a, site: at.Site, opened: adapters.Opened(body)}, nil
+	opened := adapters.Opened(body)
+	return &reading{ReadCloser: body, ctx: ctx, attempt: a, site: at.Site, opened: opened, unpaid: max(obj.Size, opened.Size) - offset}, nil
 }
 
 type reading struct {
 	io.ReadCloser
+	ctx     context.Context
 	attempt *attempt
 	site    string
 	opened  adapters.Object
+
+	// Many readers stop early, so each is paid for as it goes.
+	ahead, unpaid int64
 }
 
 func (r *reading) Read(p []byte) (int, error) {
+	if more := min(int64(len(p))-r.ahead, r.unpaid); more > 0 {
+		if err := r.attempt.afford(r.ctx, r.site, r.attempt.Site, more, 0); err != nil {
+			return 0, err
+		}
+		r.ahead, r.unpaid = r.ahead+more, r.unpaid-more
+	}
 	n, err := r.ReadCloser.Read(p)
+	r.ahead -= int64(n)
 	r.attempt.crossed(r.attempt.result.Received, r.site, int64(n))
 	return n, err
 }
@@ -55,6 +67,9 @@ func (a *attempt) crossed(tally map[string]int64, site string, bytes int64) {
 // create writes an object at a site, and counts the bytes if they cross to there.
 func (a *attempt) create(ctx context.Context, at Place, data io.ReaderAt, size int64) error {
 	store, err := a.Store(ctx, at)
+	if err == nil {
+		err = a.afford(ctx, a.Site, at.Site, size, 0)
+	}
 	if err != nil {
 		return err
 	}
@@ -162,6 +177,9 @@ func (a *attempt) move(ctx context.Context, p Piece, to Place) (err error) {
 		return err
 	}
 	if c.To, err = a.Store(ctx, to); err != nil {
+		return err
+	}
+	if err := a.afford(ctx, p.Folder.Site, to.Site, p.Size, 0); err != nil {
 		return err
 	}
 	began := time.Now()

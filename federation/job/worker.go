@@ -42,6 +42,9 @@ type Worker struct {
 	// Confirm fails if the attempt has lost its task. It is asked just before
 	// each change to the output that would be wrong if it came late.
 	Confirm func(ctx context.Context) error
+	// Afford, if set, is asked before bytes cross between sites. It fails if a budget or a quota has no
+	// room for them, and reports whether there is any limit to ask about.
+	Afford func(ctx context.Context, n Need) (limited bool, err error)
 	// Progress gets bytes done towards the task's Size, or 0 for any other sign
 	// of life. Calls overlap.
 	Progress func(bytes int64)
@@ -50,7 +53,7 @@ type Worker struct {
 	Log    io.Writer
 }
 
-// Do makes one attempt at a task. Its errors are all a *Failure.
+// Do makes one attempt at a task. Its errors are all a *Failure, and come with the Traffic so far.
 func (w Worker) Do(ctx context.Context, t Task, number int) (Result, error) {
 	w.Mover = cmp.Or(w.Mover, &adapters.Mover{TempDir: w.TempDir})
 	a := &attempt{Worker: w, Task: t, result: Result{
@@ -66,11 +69,10 @@ func (w Worker) Do(ctx context.Context, t Task, number int) (Result, error) {
 		return Result{}, &Failure{Message: fmt.Sprintf("this agent does not know tasks of kind %q; upgrade it", t.Kind)}
 	}
 	if err := a.withFiles(ctx, func(ctx context.Context) error { return a.withCluster(ctx, do) }); err != nil {
-		failure := *a.explain(err)
+		failure := a.explain(err)
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		failure.Used = &Traffic{maps.Clone(a.result.Sent), maps.Clone(a.result.Received)}
-		return Result{}, &failure
+		return Result{Traffic: Traffic{maps.Clone(a.result.Sent), maps.Clone(a.result.Received)}}, failure
 	}
 	a.result.Seconds = time.Since(began).Seconds()
 	if t.Private {
@@ -96,6 +98,8 @@ type attempt struct {
 	Worker
 	Task
 	cancel func(context.Context) error // the cluster's work
+
+	room room
 
 	mu     sync.Mutex
 	result Result

@@ -55,20 +55,28 @@ func WriteAt(ctx context.Context, tx *database.Tx, at time.Time, a Account, char
 }
 
 func write(ctx context.Context, tx *database.Tx, at time.Time, a Account, c job.Charge) error {
-	month := at.Format(MonthFormat)
-	fresh, err := database.Changed(ctx, tx, `INSERT INTO ledger VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING`,
-		a.Job, c.Key, at.UnixMilli(), month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, c.To, c.Kind, c.Bytes, c.USD)
+	month, use := at.Format(MonthFormat), useOf(c)
+	var moved int64
+	var failed, storage float64
+	switch c.Kind {
+	case job.TransferCharge:
+		moved = c.Bytes
+	case job.StorageCharge:
+		storage = c.USD
+	}
+	if c.Failed {
+		failed = c.USD
+	}
+	fresh, err := database.Changed(ctx, tx, `INSERT INTO ledger VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) ON CONFLICT DO NOTHING`,
+		a.Job, c.Key, at.UnixMilli(), month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, c.To, c.Kind, c.Bytes, c.USD, failed)
 	if err != nil || !fresh {
 		return err
 	}
-	use, moved := useOf(c), int64(0)
-	if c.Kind == job.TransferCharge {
-		moved = c.Bytes
-	}
-	if _, err := tx.Exec(ctx, `INSERT INTO ledger_months VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9), ($1, '', $3, $4, $5, $6, $7, $8, $9)
+	if _, err := tx.Exec(ctx, `INSERT INTO ledger_months VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11), ($1, '', $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (month, person, organisation, project, provider, site) DO UPDATE
-		SET moved = ledger_months.moved + $7, computed = ledger_months.computed + $8, usd = ledger_months.usd + $9`,
-		month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, moved, use.Computed, c.USD); err != nil {
+		SET moved = ledger_months.moved + $7, computed = ledger_months.computed + $8, usd = ledger_months.usd + $9,
+		failed_usd = ledger_months.failed_usd + $10, storage_usd = ledger_months.storage_usd + $11`,
+		month, a.Person, a.Organisation, a.Project, c.Provider, c.Site, moved, use.Computed, c.USD, failed, storage); err != nil {
 		return err
 	}
 	for _, meter := range a.meters(c.Site) {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"hansa/federation"
@@ -17,6 +18,10 @@ import (
 type Use struct {
 	USD      float64 `json:"usd"`
 	Computed int64   `json:"bytes_computed"`
+}
+
+func (u Use) beyond(other Use) Use {
+	return Use{max(u.USD-other.USD, 0), max(u.Computed-other.Computed, 0)}
 }
 
 func useOf(c job.Charge) Use {
@@ -76,6 +81,15 @@ func (a Account) meters(site string) []Meter {
 	return a.Budgets()
 }
 
+// Limited reports whether any budget or quota bounds the account's dollars.
+func (a Account) Limited(c *federation.Config) bool {
+	meters := a.Budgets()
+	for site, name := range a.Leases {
+		meters = append(meters, Meter{Site: site, Lease: name})
+	}
+	return slices.ContainsFunc(meters, func(m Meter) bool { return m.Limit(c).USD != nil })
+}
+
 // Read returns this month's use, with what running jobs hold.
 func (m Meter) Read(ctx context.Context, q database.Querier) (u Use, err error) {
 	err = q.QueryRow(ctx, `SELECT COALESCE(SUM(usd), 0), CAST(COALESCE(SUM(computed), 0) AS BIGINT) FROM (
@@ -132,7 +146,7 @@ func (m Meter) HoldEstimate(ctx context.Context, tx *database.Tx, c *federation.
 }
 
 // Hold sets aside charges that a task is about to cause, or returns an *Exceeded. They
-// come out of the job's estimate while that lasts.
+// come out of the job's estimate while that lasts. A charge that is held already can only grow.
 func Hold(ctx context.Context, tx *database.Tx, c *federation.Config, a Account, charges []job.Charge) error {
 	for _, charge := range charges {
 		err := tx.QueryRow(ctx, `SELECT 1 FROM ledger WHERE job = $1 AND charge = $2`, a.Job, charge.Key).Scan(new(int))
@@ -157,39 +171,70 @@ func hold(ctx context.Context, tx *database.Tx, c *federation.Config, id string,
 	if err := lock(ctx, tx); err != nil {
 		return err
 	}
-	err := tx.QueryRow(ctx, `SELECT 1 FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key).Scan(new(int))
-	if !errors.Is(err, sql.ErrNoRows) {
+	var had Use
+	err := tx.QueryRow(ctx, `SELECT usd, computed FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key).Scan(&had.USD, &had.Computed)
+	if use = use.beyond(had); !errors.Is(err, sql.ErrNoRows) && (err != nil || key == "" || use == Use{}) {
 		return err
 	}
-	more, err := draw(ctx, tx, id, m, use)
+	more, err := draw(ctx, tx, id, m.key(), use)
 	if err == nil && more != (Use{}) {
 		// What was drawn is not in the table just now, so all of it must fit.
 		err = m.Room(ctx, tx, c, use)
 	}
 	if err == nil {
-		_, err = tx.Exec(ctx, `INSERT INTO ledger_holds VALUES ($1, $2, $3, $4, $5)`, id, m.key(), key, use.USD, use.Computed)
+		_, err = tx.Exec(ctx, `INSERT INTO ledger_holds VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (job, meter, charge) DO UPDATE SET usd = ledger_holds.usd + $4, computed = ledger_holds.computed + $5`, id, m.key(), key, use.USD, use.Computed)
 	}
 	return err
 }
 
+// estimate picks the hold that is what is left of a job's estimate on a meter.
+const estimate = ` WHERE job = $1 AND meter = $2 AND charge = ''`
+
+// GiveBack returns what was set aside for a task's attempt to its job's estimate.
+func GiveBack(ctx context.Context, tx *database.Tx, id, task string) error {
+	const ofTask = ` FROM ledger_holds WHERE job = $1 AND charge LIKE $2`
+	type held struct {
+		meter string
+		Use
+	}
+	holds, err := database.All(ctx, tx, func(row database.Row) (h held, err error) {
+		err = row.Scan(&h.meter, &h.USD, &h.Computed)
+		return h, err
+	}, `SELECT meter, usd, computed`+ofTask, id, task+" %")
+	if len(holds) == 0 {
+		return err
+	}
+	if err := lock(ctx, tx); err != nil {
+		return err
+	}
+	for _, h := range holds {
+		if _, err := tx.Exec(ctx, `UPDATE ledger_holds SET usd = usd + $3, computed = computed + $4`+estimate, id, h.meter, h.USD, h.Computed); err != nil {
+			return err
+		}
+	}
+	_, err = tx.Exec(ctx, `DELETE`+ofTask, id, task+" %")
+	return err
+}
+
 // draw takes use out of what is left of a job's estimate, and returns the part that was not there.
-func draw(ctx context.Context, tx *database.Tx, id string, m Meter, use Use) (more Use, err error) {
-	const estimate = ` WHERE job = $1 AND meter = $2 AND charge = ''`
+func draw(ctx context.Context, tx *database.Tx, id, meter string, use Use) (more Use, err error) {
 	var left Use
-	if err := tx.QueryRow(ctx, `SELECT usd, computed FROM ledger_holds`+estimate, id, m.key()).Scan(&left.USD, &left.Computed); errors.Is(err, sql.ErrNoRows) {
+	if err := tx.QueryRow(ctx, `SELECT usd, computed FROM ledger_holds`+estimate, id, meter).Scan(&left.USD, &left.Computed); errors.Is(err, sql.ErrNoRows) {
 		return use, nil
 	} else if err != nil {
 		return use, err
 	}
-	_, err = tx.Exec(ctx, `UPDATE ledger_holds SET usd = $3, computed = $4`+estimate, id, m.key(), max(left.USD-use.USD, 0), max(left.Computed-use.Computed, 0))
-	return Use{max(use.USD-left.USD, 0), max(use.Computed-left.Computed, 0)}, err
+	rest := left.beyond(use)
+	_, err = tx.Exec(ctx, `UPDATE ledger_holds SET usd = $3, computed = $4`+estimate, id, meter, rest.USD, rest.Computed)
+	return use.beyond(left), err
 }
 
-// settle turns a hold into use. A charge that was not foreseen comes out of the estimate.
+// settle turns a hold into use. A charge that has none comes out of the estimate.
 func settle(ctx context.Context, tx *database.Tx, month, id string, m Meter, key string, use Use) error {
 	held, err := database.Changed(ctx, tx, `DELETE FROM ledger_holds WHERE job = $1 AND meter = $2 AND charge = $3`, id, m.key(), key)
 	if err == nil && !held {
-		_, err = draw(ctx, tx, id, m, use)
+		_, err = draw(ctx, tx, id, m.key(), use)
 	}
 	if err != nil {
 		return err

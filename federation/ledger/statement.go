@@ -70,6 +70,8 @@ type Line struct {
 	Moved        int64   `json:"bytes_moved"`
 	Computed     int64   `json:"bytes_computed"`
 	USD          float64 `json:"usd"`
+	FailedUSD    float64 `json:"failed_usd" doc:"The part of usd for attempts that failed or were stopped"`
+	StorageUSD   float64 `json:"storage_usd" doc:"The part of usd for what feeds hold"`
 }
 
 // A Debt is what one organisation owes another for the month.
@@ -93,7 +95,7 @@ type entry struct {
 }
 
 func scanEntry(row database.Row) (e entry, err error) {
-	err = row.Scan(&e.person, &e.Organisation, &e.project, &e.Provider, &e.site, &e.Moved, &e.Computed, &e.USD, &e.Name)
+	err = row.Scan(&e.person, &e.Organisation, &e.project, &e.Provider, &e.site, &e.Moved, &e.Computed, &e.USD, &e.FailedUSD, &e.StorageUSD, &e.Name)
 	return e, err
 }
 
@@ -117,7 +119,7 @@ func Draw(ctx context.Context, db *database.DB, v View, r Request) (Statement, e
 	switch r.By {
 	case ByPerson:
 		err = errors.Join(err, d.addApart(ctx, db, `SELECT person, organisation, project, provider, '',
-			CAST(SUM(moved) AS BIGINT), CAST(SUM(computed) AS BIGINT), SUM(usd), person
+			CAST(SUM(moved) AS BIGINT), CAST(SUM(computed) AS BIGINT), SUM(usd), SUM(failed_usd), SUM(storage_usd), person
 			FROM ledger_months WHERE month = $1 AND person > '' GROUP BY person, organisation, project, provider`, r.Month))
 	case ByJob:
 		err = errors.Join(err, d.addJobs(ctx, db))
@@ -144,11 +146,12 @@ func (d *drafter) add(l Line) {
 	}
 	sum := &d.Lines[i]
 	sum.Moved, sum.Computed, sum.USD = sum.Moved+l.Moved, sum.Computed+l.Computed, sum.USD+l.USD
+	sum.FailedUSD, sum.StorageUSD = sum.FailedUSD+l.FailedUSD, sum.StorageUSD+l.StorageUSD
 }
 
 // addSums counts each charge that the view covers once: in its project's sum if that is seen or owed, or else as the person's own.
 func (d *drafter) addSums(ctx context.Context, db *database.DB) error {
-	entries, err := database.All(ctx, db, scanEntry, `SELECT person, organisation, project, provider, site, moved, computed, usd, ''
+	entries, err := database.All(ctx, db, scanEntry, `SELECT person, organisation, project, provider, site, moved, computed, usd, failed_usd, storage_usd, ''
 		FROM ledger_months WHERE month = $1 AND person IN ('', $2)`, d.Month, d.view.Person)
 	for _, e := range entries {
 		seen, owed := d.view.sees(e.Organisation, e.project), d.view.sees(e.Provider, "")
@@ -196,7 +199,8 @@ func (d *drafter) addJobs(ctx context.Context, db *database.DB) error {
 		return err
 	}
 	return d.addApart(ctx, db, `SELECT person, organisation, project, provider, '',
-		CASE WHEN kind = 'transfer' THEN bytes ELSE 0 END, CASE WHEN kind = 'compute' THEN bytes ELSE 0 END, usd, job
+		CASE WHEN kind = 'transfer' THEN bytes ELSE 0 END, CASE WHEN kind = 'compute' THEN bytes ELSE 0 END,
+		usd, failed_usd, CASE WHEN kind = 'storage' THEN usd ELSE 0 END, job
 		FROM ledger WHERE month = $1 AND job > $2 AND job <= $3`, d.Month, d.Request.After, cmp.Or(d.Next, "zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"))
 }
 
@@ -237,10 +241,10 @@ func Whole(r Request, draw func(Request) (Statement, error)) (Statement, error) 
 
 // Cells returns the lines for a spreadsheet, under a heading.
 func (s Statement) Cells() [][]string {
-	rows := [][]string{{"month", "organisation", s.By, "provider", "bytes_moved", "bytes_computed", "usd"}}
+	rows := [][]string{{"month", "organisation", s.By, "provider", "bytes_moved", "bytes_computed", "usd", "failed_usd", "storage_usd"}}
 	for _, l := range s.Lines {
 		rows = append(rows, []string{s.Month, sheet.Text(l.Organisation), sheet.Text(l.Name), sheet.Text(l.Provider),
-			strconv.FormatInt(l.Moved, 10), strconv.FormatInt(l.Computed, 10), sheet.Number(l.USD)})
+			strconv.FormatInt(l.Moved, 10), strconv.FormatInt(l.Computed, 10), sheet.Number(l.USD), sheet.Number(l.FailedUSD), sheet.Number(l.StorageUSD)})
 	}
 	return rows
 }

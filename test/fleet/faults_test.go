@@ -267,7 +267,7 @@ func (s *storm) check(db *database.DB, o order) (succeeded bool) {
 	}
 	var charged float64
 	must(t, db.QueryRow(t.Context(), `SELECT COALESCE(SUM(usd), 0) FROM ledger WHERE job = $1`, o.ID).Scan(&charged))
-	if charged == 0 || math.Abs(charged-o.CostUSD) > 1e-12 {
+	if charged == 0 || math.Abs(charged-o.CostUSD-o.WastedUSD) > 1e-12 {
 		t.Errorf("job %s says that it cost %g, and the ledger %g", o.ID, o.CostUSD, charged)
 	}
 	return true

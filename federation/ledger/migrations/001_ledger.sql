@@ -1,5 +1,5 @@
 CREATE TABLE ledger (
-    job          TEXT NOT NULL,
+    job          TEXT NOT NULL, -- or a feed, for what it holds
     charge       TEXT NOT NULL, -- names the thing charged, so that it is written once
     at           BIGINT NOT NULL,
     month        TEXT NOT NULL, -- 2027-01, in UTC
@@ -12,6 +12,7 @@ CREATE TABLE ledger (
     kind         TEXT NOT NULL,
     bytes        BIGINT NOT NULL,
     usd          DOUBLE PRECISION NOT NULL,
+    failed_usd   DOUBLE PRECISION NOT NULL, -- the same, if it is for an attempt that did not win
     PRIMARY KEY (job, charge)
 );
 CREATE INDEX ledger_by_month ON ledger (month, job);
@@ -29,6 +30,8 @@ CREATE TABLE ledger_months (
     moved        BIGINT NOT NULL,
     computed     BIGINT NOT NULL,
     usd          DOUBLE PRECISION NOT NULL,
+    failed_usd   DOUBLE PRECISION NOT NULL, -- these two are parts of usd
+    storage_usd  DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (month, person, organisation, project, provider, site)
 );
 
