@@ -57,30 +57,14 @@ func newSites(a *app) *cobra.Command {
 		a.reports(onBroker("list", "List all the sites and their agents", cobra.NoArgs, a.listSites)),
 		onBroker("enrol SITE", "Print a one-time token for a new agent", cobra.ExactArgs(1), a.inviteAgent),
 		onBroker("dismiss SITE", "Shut out a site's agents at once", cobra.ExactArgs(1), a.dismissAgents),
-		onBroker("drain SITE", "Keep new work off a site, except jobs that cannot do without it", cobra.ExactArgs(1), a.drainSite(true)),
-		onBroker("resume SITE", "Let work back onto a drained site", cobra.ExactArgs(1), a.drainSite(false)),
+		newDrain(a, "drain SITE", "Keep new work off a site, except jobs that cannot do without it", true),
+		newDrain(a, "resume SITE", "Let work back onto a drained site", false),
 	)
 	return cmd
 }
 
 func noSite(name string) error {
 	return &config.Error{Err: fmt.Errorf("there is no site %q; `hansa sites list` shows them", name)}
-}
-
-func (a *app) drainSite(drained bool) func(context.Context, *server.Settings, *database.DB, []string) error {
-	return func(ctx context.Context, s *server.Settings, db *database.DB, args []string) error {
-		if s.Site(args[0]) == nil {
-			return noSite(args[0])
-		}
-		if err := broker.Drain(ctx, db, "", args[0], drained); err != nil {
-			return err
-		}
-		health, err := broker.Health(ctx, db, &s.Config)
-		if h := health[args[0]]; err == nil {
-			a.Notef("Site %s: %s, with %s running and %d waiting.", args[0], h.State, plural(h.Running, "task"), h.Queued)
-		}
-		return err
-	}
 }
 
 func (a *app) listSites(ctx context.Context, s *server.Settings, db *database.DB, _ []string) error {

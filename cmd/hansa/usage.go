@@ -40,7 +40,7 @@ func (a *app) fromEither(use, short string, remote func(context.Context, api.Cli
 		}
 		return withBroker(ctx, s, func(db *database.DB) error { return local(ctx, s, db) })
 	})
-	cmd.Flags().StringVarP(&path, "config", "c", "", "read the databases of the server with this settings `file`, and see everything")
+	cmd.Flags().StringVarP(&path, "config", "c", "", "go straight to the databases of the server with this settings `file`, with every right")
 	return cmd
 }
 
