@@ -27,6 +27,7 @@ type Gate struct {
 	Service string
 	Most    int64 // requests under way
 	Bytes   int64 // in their bodies, if the service holds those in memory
+	Body    int64 // the most that the service takes in one, which one of unknown length counts as
 	Log     *slog.Logger
 
 	active, bytes atomic.Int64
@@ -45,8 +46,8 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 		}
 		w.Header().Set(RequestHeader, id)
 		size := r.ContentLength
-		if size < 0 || size > g.Bytes/8 {
-			size = g.Bytes / 8 // the service refuses more
+		if size < 0 || size > g.Body {
+			size = g.Body // the service refuses more
 		}
 		defer g.active.Add(-1)
 		defer g.bytes.Add(-size)

@@ -11,7 +11,7 @@ import (
 
 func TestGateShedsWhatItCannotTake(t *testing.T) {
 	entered, leave := make(chan bool), make(chan bool)
-	handler := (&Gate{Service: "test", Most: 10, Bytes: 8 << 20, Log: slog.New(slog.DiscardHandler)}).Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	handler := (&Gate{Service: "test", Most: 10, Bytes: 8 << 20, Body: 1 << 20, Log: slog.New(slog.DiscardHandler)}).Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		entered <- true
 		<-leave
 	}))

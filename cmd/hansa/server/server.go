@@ -112,7 +112,7 @@ func (s *Server) addTokenService(ctx context.Context) (err error) {
 	if s.sts, err = sts.New(ctx, s.tokenSettings(s.Settings), s.stsDB, s.box, s.Log); err != nil {
 		return err
 	}
-	s.mux.Handle("/", (&monitor.Gate{Service: "tokens", Most: 4096, Log: s.Log}).Guard(s.sts))
+	s.mux.Handle("/", (&monitor.Gate{Service: "tokens", Most: 4096, Bytes: 128 << 20, Body: 256 << 10, Log: s.Log}).Guard(s.sts))
 	s.chores = append(s.chores, s.sts.Run)
 	return nil
 }
@@ -127,7 +127,7 @@ func (s *Server) addBroker(ctx context.Context) (err error) {
 		return err
 	}
 	// Each idle agent keeps a few requests waiting.
-	s.mux.Handle(api.Prefix+"/", (&monitor.Gate{Service: "broker", Most: 8192, Bytes: 256 << 20, Log: s.Log}).Guard(s.broker))
+	s.mux.Handle(api.Prefix+"/", (&monitor.Gate{Service: "broker", Most: 8192, Bytes: 256 << 20, Body: 32 << 20, Log: s.Log}).Guard(s.broker))
 	s.mux.Handle("GET "+partner.WellKnown, partner.Answers(s.brokerDB))
 	s.chores = append(s.chores, s.broker.Run)
 	stores := &monitor.Gate{Service: "stores", Most: 2048, Log: s.Log}
