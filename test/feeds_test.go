@@ -262,3 +262,28 @@ func TestFeedsJobPlansAgainWithoutASiteThatIsLost(t *testing.T) {
 	wantOutput(t, output, w.small.counts)
 	wantCleanScratch(t)
 }
+
+func TestFeedsNameWhatCannotWorkBeforeAnythingStarts(t *testing.T) {
+	refused := func(input, want string) api.Job {
+		t.Helper()
+		output := newOutput("aws")
+		var j api.Job
+		r := finish(w.hansa(analyst, "run", "--json", "--yes", "--mapper", "builtin:identity", "--input", input, "--input", w.small.url("gcp"), "--output", output))
+		if json.Unmarshal([]byte(r.stdout), &j) != nil || r.code != 1 || !strings.Contains(r.stderr, want) || j.BytesMoved+j.BytesRead > 0 {
+			t.Errorf("%s gave %v", input, r)
+		}
+		wantNothingIn(t, output)
+		return j
+	}
+	put(t, "aws", "open/cold/new", []byte("salt\n"))
+	must(t, w.clouds["aws"].Archive(t.Context(), "data", "open/cold/old", "herring\n"))
+	if j := refused("s3://data/open/cold/", "1 of the objects: s3://data/open/cold/old"); j.Cause != job.Archived || j.Plan != nil {
+		t.Errorf("the report is %+v", j.Report)
+	}
+	// Only its start is on disk, which is all that a sample reads.
+	vast := w.path("onprem", "vast")
+	must(t, os.WriteFile(vast, bytes.Repeat([]byte("salt herring\n"), 2<<20), 0o644), os.Truncate(vast, 8e12))
+	defer func() { must(t, os.Remove(vast)) }()
+	refused("site://onprem/data/vast", "its store takes 5.5 TB at most; set `reducers`")
+	wantCleanScratch(t)
+}

@@ -25,6 +25,9 @@ type feedFile struct {
 	Job  jobFile       `yaml:",inline"`
 }
 
+// glance is how often a command looks at a feed that it waits for.
+const glance = 50 * time.Millisecond
+
 type feedFlags struct {
 	account     string
 	yes, dryRun bool
@@ -36,8 +39,13 @@ func newFeeds(a *app) *cobra.Command {
 		return a.addFeed(ctx, args[0], f)
 	}))
 	add.Flags().StringVar(&f.account, "as", "", "run it as this service `account`, whose password is asked for or read from standard input")
-	add.Flags().BoolVar(&f.yes, "yes", false, "do not ask if the backfill would cost over $10")
+	add.Flags().BoolVar(&f.yes, "yes", false, "do not ask if the backfill would cost over $10, or finds nothing in an input")
 	add.Flags().BoolVar(&f.dryRun, "dry-run", false, "only price the backfill")
+	edit := a.onBroker("edit FEED.yaml", "Change the feed of that name, and keep its record", 1, func(ctx context.Context, broker api.Client, args []string) error {
+		return a.editFeed(ctx, broker, args[0], f.yes)
+	})
+	edit.Long = "Change the feed that the file names, from its next job on. No object is counted again.\nIf it runs as a service account, that account's password is asked for or read from standard input."
+	edit.Flags().BoolVar(&f.yes, "yes", false, "do not ask if the edit bears on what the feed holds")
 	onFeed := func(use, short string, call func(api.Client, context.Context, string) (api.Feed, error)) *cobra.Command {
 		return a.onBroker(use, short, 1, func(ctx context.Context, broker api.Client, args []string) error {
 			f, err := call(broker, ctx, args[0])
@@ -47,7 +55,7 @@ func newFeeds(a *app) *cobra.Command {
 			return a.show(f, feedText(f))
 		})
 	}
-	return family("feeds", "Run a job on a schedule, on data that keeps arriving", add,
+	return family("feeds", "Run a job on a schedule, on data that keeps arriving", add, edit,
 		a.onBroker("list", "List the feeds of you and your projects", 0, a.listFeeds),
 		onFeed("show NAME", "Show how far a feed has got, and where it is", api.Client.Feed),
 		onFeed("pause NAME", "Start no more of a feed's jobs", api.Client.PauseFeed),
@@ -69,7 +77,8 @@ func newFeeds(a *app) *cobra.Command {
 	)
 }
 
-func loadFeed(ctx context.Context, path string) (d feed.Definition, _ error) {
+// loadFeed checks the start only of a new feed, as an old one's need not suit its new schedule.
+func loadFeed(ctx context.Context, path string, isNew bool) (d feed.Definition, _ error) {
 	var content feedFile
 	file, err := config.Load(path, &content)
 	if err != nil {
@@ -82,8 +91,11 @@ func loadFeed(ctx context.Context, path string) (d feed.Definition, _ error) {
 		request, mistake := content.Job.request()
 		d, err = feed.Definition{Settings: content.Feed, Spec: request.Spec, Files: request.Files}, mistake
 	}
-	if err == nil {
-		_, err = feed.New(d, time.Now())
+	if checked := d; err == nil {
+		if !isNew {
+			checked.Start = ""
+		}
+		_, err = feed.New(checked, time.Now())
 	}
 	return d, file.Locate(err)
 }
@@ -107,7 +119,7 @@ func (a *app) accountToken(ctx context.Context, name string) (string, error) {
 
 func (a *app) addFeed(ctx context.Context, path string, flags feedFlags) (err error) {
 	n := api.NewFeed{Paused: flags.dryRun}
-	if n.Definition, err = loadFeed(ctx, path); err != nil {
+	if n.Definition, err = loadFeed(ctx, path, true); err != nil {
 		return err
 	}
 	n.Spec.AskAbove = map[bool]float64{false: askAboveJob}[flags.yes] // its budget is only each slot's
@@ -128,7 +140,7 @@ func (a *app) addFeed(ctx context.Context, path string, flags feedFlags) (err er
 	id := f.ID
 	for f.State == api.FeedPricing && err == nil {
 		a.Status("Listing the inputs, and pricing the backfill")
-		time.Sleep(refresh)
+		time.Sleep(glance)
 		f, err = patiently(ctx, func(func()) (api.Feed, error) { return broker.Feed(ctx, id) })
 	}
 	switch {
@@ -150,10 +162,41 @@ func (a *app) addFeed(ctx context.Context, path string, flags feedFlags) (err er
 	return a.show(f, feedText(f))
 }
 
+func (a *app) editFeed(ctx context.Context, broker api.Client, path string, yes bool) (err error) {
+	e := api.FeedEdit{Accept: yes}
+	if e.Definition, err = loadFeed(ctx, path, false); err != nil {
+		return err
+	}
+	f, err := broker.Feed(ctx, e.Name)
+	if err == nil && f.Account != f.Owner {
+		e.AccountToken, err = a.accountToken(ctx, f.Account)
+	}
+	if err == nil {
+		err = a.upload(ctx, broker, e.Files)
+	}
+	if err != nil {
+		return err
+	}
+	if f, err = broker.EditFeed(ctx, e); api.Status(err) == http.StatusPreconditionFailed {
+		if e.Accept, err = true, a.confirm(err.Error()); err == nil {
+			f, err = broker.EditFeed(ctx, e)
+		}
+	}
+	for deadline := time.Now().Add(10 * time.Second); err == nil && f.Editing && time.Now().Before(deadline); {
+		a.Status("Waiting for the feed's job to end")
+		time.Sleep(glance)
+		f, err = broker.Feed(ctx, f.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return a.show(f, feedText(f))
+}
+
 // removeFeed waits a while for the feed's data to go.
 func (a *app) removeFeed(ctx context.Context, broker api.Client, name string) (api.Feed, error) {
 	f, err := broker.RemoveFeed(ctx, name)
-	for deadline := time.Now().Add(time.Minute); err == nil; time.Sleep(refresh) {
+	for deadline := time.Now().Add(time.Minute); err == nil; time.Sleep(glance) {
 		if _, err = broker.Feed(ctx, f.ID); api.Status(err) == http.StatusNotFound {
 			return f, nil
 		} else if time.Now().After(deadline) {
@@ -169,7 +212,11 @@ func backfillText(b *feed.Backfill) string {
 	if b.Periods == 0 {
 		return "No period is over yet"
 	}
-	return fmt.Sprintf("Catching up on %s, with %s in %s, would cost about %s", plural(b.Periods, "period"), size(b.Bytes), plural(b.Objects, "object"), dollars(b.CostUSD))
+	text := fmt.Sprintf("Catching up on %s, with %s in %s, would cost about %s", plural(b.Periods, "period"), size(b.Bytes), plural(b.Objects, "object"), dollars(b.CostUSD))
+	if b.Empty != "" {
+		text += ". Nothing matches " + b.Empty + " in any of them, so check its spelling"
+	}
+	return text
 }
 
 func (a *app) listFeeds(ctx context.Context, broker api.Client, _ []string) error {
@@ -204,6 +251,7 @@ func feedText(f api.Feed) string {
 	add(f.Slots > 0, "Cost", fmt.Sprintf("%s, with %s sent between sites and %s", dollars(t.CostUSD), size(t.BytesMoved), plural(t.Moves, "move")))
 	add(t.Overwritten.Count > 0, "Overwritten", t.Overwritten.String())
 	add(len(f.Stale) > 0, "To write again", strings.Join(f.Stale, ", "))
+	add(f.Editing, "Edit", "takes effect once its job has ended, and its outputs are up to date")
 	add(f.Job != "", "Latest job", f.Job)
 	return strings.TrimSpace(terminal.Table(rows) + "\n\n" + f.Reason)
 }

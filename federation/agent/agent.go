@@ -51,6 +51,7 @@ type Agent struct {
 	identity identity
 	broker   api.Client
 	verifier atomic.Pointer[signin.Verifier]
+	sweeping sync.Mutex // held during a sweep that follows a task, and the rest after it
 }
 
 // New opens the agent's state, and removes what an earlier run left half done.

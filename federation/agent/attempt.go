@@ -76,7 +76,10 @@ func (a *Agent) attempt(ctx context.Context, assignment api.Assignment) {
 	case err != nil:
 		log.Warn("cannot report a task's end", "error", err)
 	case outcome.Result != nil:
-		log.Info("finished a task")
+		if log.Info("finished a task"); t.Task.Kind == job.Clean {
+			done()
+			t.sweepBeside(ctx)
+		}
 	}
 }
 

@@ -25,11 +25,19 @@ func (c Client) Resume(ctx context.Context, id string, r Resumption) (Job, error
 	return post[Job](ctx, c, "/jobs/"+url.PathEscape(id)+"/resume", r)
 }
 
-// A NewFeed asks for a feed. If its backfill costs more than its spec's ask_above, it pauses once that is priced.
+// A NewFeed asks for a feed. If its backfill costs more than its spec's ask_above, or finds nothing
+// in an input, it pauses once that is priced.
 type NewFeed struct {
 	feed.Definition
 	Paused       bool   `json:"paused,omitempty" doc:"Price the backfill, and then wait to be resumed"`
 	AccountToken string `json:"account_token,omitempty" doc:"An access token of the account that it runs as; by default it runs as the caller"`
+}
+
+// A FeedEdit replaces a feed's definition. Unless it is accepted, one that bears on what the feed holds is refused with 412.
+type FeedEdit struct {
+	feed.Definition
+	Accept       bool   `json:"accept,omitempty" doc:"Go on whatever becomes of what the feed holds"`
+	AccountToken string `json:"account_token,omitempty" doc:"An access token of the account that it runs as, if that is not the caller"`
 }
 
 // The states of a feed.
@@ -55,9 +63,10 @@ type Feed struct {
 	Project      string `json:"project"`
 	Manages      bool   `json:"manages" doc:"The caller may pause, resume and remove it"`
 
-	State  string `json:"state" enum:"pricing,waiting,running,failing,paused,removing"`
-	Reason string `json:"reason,omitempty" doc:"Why it is paused, or failing"`
-	Job    string `json:"job,omitempty" doc:"Its latest"`
+	State   string `json:"state" enum:"pricing,waiting,running,failing,paused,removing"`
+	Reason  string `json:"reason,omitempty" doc:"Why it is paused, or failing"`
+	Job     string `json:"job,omitempty" doc:"Its latest"`
+	Editing bool   `json:"editing,omitempty" doc:"An edit waits for a job, or for outputs to be written again"`
 
 	Slots      int       `json:"slots" doc:"How many it has run"`
 	NextPeriod string    `json:"next_period"`
@@ -82,6 +91,11 @@ func feedPath(name, action string) string { return "/feeds/" + url.PathEscape(na
 // AddFeed starts a feed, which first prices its backfill.
 func (c Client) AddFeed(ctx context.Context, f NewFeed) (Feed, error) {
 	return post[Feed](ctx, c, "/feeds", f)
+}
+
+// EditFeed changes one of the caller's feeds, from its next job on.
+func (c Client) EditFeed(ctx context.Context, e FeedEdit) (Feed, error) {
+	return post[Feed](ctx, c, feedPath(e.Name, "/edit"), e)
 }
 
 // Feeds returns the feeds of the caller and of their projects.

@@ -81,6 +81,7 @@ var routes = map[string]door{
 	"GET /jobs/{id}/submission": {404, 404, ""}, "POST /jobs/{id}/cancel": {404, 404, ""}, "POST /jobs/{id}/resume": {404, 404, "{}"},
 	"GET /feeds": {200, 200, ""}, "POST /feeds": {403, 403, herringJob + `, "name": "x", "schedule": "daily"}`},
 	"GET /feeds/{name}": {404, 404, ""}, "GET /feeds/{name}/history": {404, 404, ""},
+	"POST /feeds/{name}/edit":  {404, 404, herringJob + `, "name": "x", "schedule": "daily"}`},
 	"POST /feeds/{name}/pause": {404, 404, ""}, "POST /feeds/{name}/resume": {404, 404, ""}, "POST /feeds/{name}/remove": {404, 404, ""},
 }
 

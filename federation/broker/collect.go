@@ -2,8 +2,7 @@ package broker
 
 import (
 	"context"
-	"database/sql"
-	"errors"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -43,22 +42,28 @@ func Collect(ctx context.Context, db *database.DB, at time.Time) error {
 	}
 }
 
-// closedJobs tells an agent which of the folders in its scratch belong to no work any more. A job
+// closedFolders tells an agent which of the folders in its scratch belong to no work any more. A job or feed
 // that the broker does not know is not among them: it may be newer than a restored database.
-// Nor is one that could not have used the agent's site.
-func (b *Broker) closedJobs(ctx context.Context, agent Agent, asked api.Folders) (closed api.Folders, _ error) {
-	for _, id := range asked.Jobs {
-		if err := b.db.QueryRow(ctx, `SELECT 1 FROM jobs WHERE id = $1 AND closed = 1`, id).Scan(new(int)); errors.Is(err, sql.ErrNoRows) {
-			continue
-		} else if err != nil {
-			return closed, err
+// Nor is a job that could not have used the agent's site.
+func (b *Broker) closedFolders(ctx context.Context, agent Agent, asked api.Folders) (closed api.Folders, err error) {
+	if len(asked.Feeds) > 0 {
+		list, args := in(asked.Feeds)
+		closed.Feeds, err = database.All(ctx, b.db, database.Column[string], `SELECT id FROM removed_feeds WHERE id IN `+list, args...)
+	}
+	if err != nil || len(asked.Jobs) == 0 {
+		return closed, err
+	}
+	list, args := in(asked.Jobs)
+	_, err = database.All(ctx, b.db, func(row database.Row) (id string, err error) {
+		var text []byte
+		var order job.Order
+		if err = row.Scan(&id, &text); err == nil {
+			err = json.Unmarshal(text, &order)
 		}
-		r, err := b.load(ctx, id)
-		if err != nil {
-			return closed, err
-		} else if slices.ContainsFunc(r.order.Sites, func(s job.Site) bool { return s.Name == agent.Site }) {
+		if slices.ContainsFunc(order.Sites, func(s job.Site) bool { return s.Name == agent.Site }) {
 			closed.Jobs = append(closed.Jobs, id)
 		}
-	}
-	return closed, nil
+		return id, err
+	}, `SELECT id, job_order FROM jobs WHERE closed = 1 AND id IN `+list, args...)
+	return closed, err
 }

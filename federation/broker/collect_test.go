@@ -3,6 +3,7 @@ package broker_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -27,7 +28,12 @@ func TestLeftoversAreCollected(t *testing.T) {
 		for _, id := range []string{done, open, "unknown"} {
 			h.must(os.MkdirAll(filepath.Dir(leftover(id)), 0o700), os.WriteFile(leftover(id), nil, 0o600))
 		}
+		get(h.db.Exec(h.Context(), `INSERT INTO removed_feeds VALUES ('removed')`))(h)
+		h.put("state/agents/a/scratch/removed/held", "")
+		h.put("state/agents/a/scratch/newer/held", "")
 		h.restart()
+		h.eventually("the removed feed go", func() bool { return !slices.Contains(h.scratch(), "a/scratch/removed") })
+		get(os.Stat(h.path("state/agents/a/scratch/newer/held")))(h)
 		h.eventually("the leftover go", func() bool { _, err := os.Stat(leftover(done)); return err != nil })
 		get(os.Stat(leftover(open)))(h)
 		get(os.Stat(leftover("unknown")))(h)

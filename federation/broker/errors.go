@@ -19,6 +19,7 @@ var (
 	errUnknown     = errors.New("unknown caller")
 	errNotFound    = errors.New("not found")
 	errConflict    = errors.New("conflict")
+	errUnasked     = errors.New("not agreed to")
 	errTooMany     = errors.New("too many")
 	errUnavailable = errors.New("unavailable")
 )
@@ -28,6 +29,7 @@ var statuses = map[error]int{
 	errUnknown:     http.StatusUnauthorized,
 	errNotFound:    http.StatusNotFound,
 	errConflict:    http.StatusConflict,
+	errUnasked:     http.StatusPreconditionFailed,
 	errTooMany:     http.StatusTooManyRequests,
 	errUnavailable: http.StatusServiceUnavailable,
 }

@@ -102,6 +102,24 @@ func (f *feedRow) key() string {
 	return fmt.Sprintf("feed %s %d %s", f.id, f.progress.Jobs, f.progress.Step.Kind)
 }
 
+// stepJob returns sql.ErrNoRows unless a step has been decided on and its job submitted.
+func (f *feedRow) stepJob(ctx context.Context, q database.Querier) (id string, err error) {
+	if f.progress.Step == nil {
+		return "", sql.ErrNoRows
+	}
+	err = q.QueryRow(ctx, `SELECT id FROM jobs WHERE owner = $1 AND request_key = $2`, f.account, f.key()).Scan(&id)
+	return id, err
+}
+
+// pin keeps a feed as it was read until a transaction ends, so that no job starts from a state that has been left.
+func (f *feedRow) pin(ctx context.Context, tx *database.Tx) error {
+	same, err := database.Changed(ctx, tx, `UPDATE feeds SET turn = turn WHERE id = $1 AND turn = $2`, f.id, f.turn)
+	if err == nil && !same {
+		return errOvertaken
+	}
+	return err
+}
+
 // advance does the one next thing for a feed. A step is written down before its job is submitted, and
 // stays until that job has ended, so no two of a feed's jobs ever start from the same state.
 func (b *Broker) advance(ctx context.Context, f *feedRow) error {
@@ -110,14 +128,13 @@ func (b *Broker) advance(ctx context.Context, f *feedRow) error {
 		b.callWebhook(ctx, f)
 		return b.saveFeed(ctx, f, time.Time{}, nil)
 	}
-	if p.Step != nil {
-		var id string
-		err := b.db.QueryRow(ctx, `SELECT id FROM jobs WHERE owner = $1 AND request_key = $2`, f.account, f.key()).Scan(&id)
-		if err == nil {
-			return b.followStep(ctx, f, id)
-		} else if !errors.Is(err, sql.ErrNoRows) {
-			return err
-		}
+	if id, err := f.stepJob(ctx, b.db); err == nil {
+		return b.followStep(ctx, f, id)
+	} else if !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	if p.Edit.Due(&p.State) && !f.removing {
+		return b.applyEdit(ctx, f)
 	}
 	step, due := f.Next(&p.State, time.Now())
 	switch {
@@ -140,10 +157,10 @@ func (b *Broker) advance(ctx context.Context, f *feedRow) error {
 	}
 	err := b.submitStep(ctx, f)
 	switch {
-	case err == nil || ctx.Err() != nil || errors.Is(err, signin.ErrUnavailable):
+	case err == nil || ctx.Err() != nil || errors.Is(err, signin.ErrUnavailable) || errors.Is(err, errOvertaken):
 		return err
 	case f.removing && errors.As(err, new(*federation.Refusal)):
-		b.log.Warn("a removed feed's folder may be left in its sites' scratch", "feed", f.id, "why", err)
+		b.log.Warn("a removed feed's folder is left for its sites' agents to find", "feed", f.id, "why", err)
 		return b.dropFeed(ctx, f)
 	}
 	f.fail("", b.answer(ctx, "run-feed", err).Error(), "")
@@ -183,7 +200,7 @@ func (b *Broker) accountOf(ctx context.Context, f *feedRow) (caller, error) {
 	if err != nil {
 		return caller{}, err
 	}
-	who := caller{Person: personOf(claims), tokenID: claims.ID, grant: string(grant), uploader: f.owner}
+	who := caller{Person: personOf(claims), tokenID: claims.ID, grant: string(grant), feed: f}
 	return who, b.config.Load().Admit(who.Person)
 }
 
@@ -251,7 +268,11 @@ func (b *Broker) endStep(ctx context.Context, f *feedRow, id string) error {
 	} else if !f.removing {
 		f.fail(id, report.Error, report.Cause)
 	}
-	if ask := f.Spec.AskAbove; step.Kind == feed.Price && p.Backfill != nil && ask > 0 && p.Backfill.CostUSD > ask {
+	switch ask := f.Spec.AskAbove; {
+	case step.Kind != feed.Price || p.Backfill == nil || ask == 0:
+	case p.Backfill.Empty != "":
+		f.paused = fmt.Sprintf("%s has had no object since the start; if it is spelt right, `hansa feeds resume %s` lets the feed start", p.Backfill.Empty, f.Name)
+	case p.Backfill.CostUSD > ask:
 		f.paused = fmt.Sprintf("its backfill would cost about %s; `hansa feeds resume %s` lets it start", words.Dollars(p.Backfill.CostUSD), f.Name)
 	}
 	p.Step, p.Jobs, p.Held, p.Renewed = nil, p.Jobs+1, false, time.Now()
@@ -274,6 +295,9 @@ func (b *Broker) dropFeed(ctx context.Context, f *feedRow) error {
 	}
 	f.accrue(b.config.Load())
 	return b.saveFeed(ctx, f, time.Time{}, func(tx *database.Tx) error {
+		if _, err := tx.Exec(ctx, `INSERT INTO removed_feeds VALUES ($1)`, f.id); err != nil {
+			return err
+		}
 		_, err := tx.Exec(ctx, `DELETE FROM feeds WHERE id = $1`, f.id)
 		return err
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"hansa/federation/api"
 	"hansa/federation/feed"
 	"hansa/federation/job"
+	"hansa/federation/ledger"
 	"hansa/internal/audit"
 	"hansa/internal/config"
 	"hansa/internal/database"
@@ -42,6 +42,7 @@ type feedProgress struct {
 	Step *feed.Step `json:"step,omitempty"` // that has been decided on, and whose job has not ended
 	Jobs int        `json:"jobs"`           // that have ended
 	Job  string     `json:"job,omitempty"`  // the latest
+	Edit *feed.Edit `json:"edit,omitempty"` // that waits for a gap between jobs
 
 	Failures int       `json:"failures,omitempty"` // in a row
 	Error    string    `json:"error,omitempty"`
@@ -82,7 +83,7 @@ func (f *feedRow) view(c *federation.Config, who caller) api.Feed {
 		ID: f.id, Settings: f.Settings, Inputs: f.Spec.Inputs, Output: f.Spec.Output,
 		Owner: f.ownerName, Account: f.accountName, Organisation: f.organisation, Project: f.project,
 		Manages: f.isOwn(who) || c.Role(who.Person, f.organisation, f.project) == federation.Admin,
-		State:   api.FeedWaiting, Reason: p.Error, Job: p.Job,
+		State:   api.FeedWaiting, Reason: p.Error, Job: p.Job, Editing: p.Edit != nil,
 		Slots: p.Next, NextPeriod: f.Label(p.Next), NextRun: f.Due(p.Next).UTC(),
 		Site: p.Holding.Site, HeldPeriods: len(p.Holding.Periods), HeldBytes: p.Holding.Bytes(), Backfill: p.Backfill, Totals: p.Totals,
 	}
@@ -111,33 +112,48 @@ func (f *feedRow) view(c *federation.Config, who caller) api.Feed {
 
 func (f *feedRow) isOwn(who caller) bool { return who.Subject == f.owner || who.Subject == f.account }
 
+// feedAccount returns the account whose token it is, or with none, the caller.
+func (b *Broker) feedAccount(ctx context.Context, who caller, token string) (caller, error) {
+	if token == "" {
+		return who, nil
+	}
+	other, err := b.identify(ctx, "Bearer "+token, false)
+	if err != nil {
+		return who, federation.Refuse("the feed's account: %v", err)
+	}
+	return other.(caller), nil
+}
+
+// authoriseFeed checks a feed's webhook, and its first slot as a job.
+func (b *Broker) authoriseFeed(ctx context.Context, who, account caller, f *feed.Feed) (*job.Order, ledger.Account, error) {
+	c := b.config.Load()
+	order, charged, err := b.authorise(ctx, account.Person, api.Submission(f.Request("feed", new(feed.State), feed.Step{Kind: feed.Slot})))
+	switch own, refusal := c.Project(who.Person, charged.Project); {
+	case f.Webhook != "" && !mayCall(c, f.Webhook):
+		err = federation.Refuse("the server may not call that webhook; an operator can list the start of its URL under `webhooks`")
+	case err == nil && (refusal != nil || own.Organisation != charged.Organisation):
+		err = federation.Refuse("the feed would be charged to project %s, where %s may not submit jobs", charged.Project, who.Name)
+	}
+	return order, charged, err
+}
+
 func (b *Broker) addFeed(ctx context.Context, who caller, n api.NewFeed) (api.Feed, error) {
-	c, hook := b.config.Load(), n.Webhook
+	n.Seam = feed.Seam{}
 	f, err := feed.New(n.Definition, time.Now())
-	switch {
-	case err != nil:
+	if err != nil {
 		return api.Feed{}, err
-	case f.Overdue(time.Now()) > feed.MaxBackfill:
+	} else if f.Overdue(time.Now()) > feed.MaxBackfill {
 		return api.Feed{}, config.Errorf("start", "is more than %d periods ago; run a job for what came before", feed.MaxBackfill)
-	case hook != "" && !mayCall(c, hook):
-		return api.Feed{}, federation.Refuse("the server may not call that webhook; an operator can list the start of its URL under `webhooks`")
 	}
-	account := who
-	if n.AccountToken != "" {
-		other, err := b.identify(ctx, "Bearer "+n.AccountToken, false)
-		if err != nil {
-			return api.Feed{}, federation.Refuse("the feed's account: %v", err)
-		}
-		account = other.(caller)
-	}
-	id := job.NewID()
-	order, charged, err := b.authorise(ctx, account.Person, api.Submission(f.Request(id, new(feed.State), feed.Step{Kind: feed.Slot})))
+	account, err := b.feedAccount(ctx, who, n.AccountToken)
 	if err != nil {
 		return api.Feed{}, err
 	}
-	if own, err := c.Project(who.Person, charged.Project); err != nil || own.Organisation != charged.Organisation {
-		return api.Feed{}, federation.Refuse("the feed would be charged to project %s, where %s may not submit jobs", charged.Project, who.Name)
+	order, charged, err := b.authoriseFeed(ctx, who, account, f)
+	if err != nil {
+		return api.Feed{}, err
 	}
+	id := job.NewID()
 	grant, err := b.tokens.JobGrant(ctx, account.token, id)
 	if err != nil {
 		return api.Feed{}, federation.Refuse("the token service gives no grant for %s: %v", account.Name, err)
@@ -160,7 +176,7 @@ func (b *Broker) addFeed(ctx context.Context, who caller, n api.NewFeed) (api.Fe
 		if _, err := tx.Exec(ctx, `INSERT INTO feeds (id, name, owner, owner_name, account, account_name, organisation, project,
 			sealed_grant, sealed_webhook, paused, definition, progress) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
 			id, f.Name, who.Subject, who.Name, account.Subject, account.Name, charged.Organisation, charged.Project,
-			b.box.Seal(grantLabel(id), []byte(grant)), b.box.Seal(webhookLabel(id), []byte(hook)),
+			b.box.Seal(grantLabel(id), []byte(grant)), b.box.Seal(webhookLabel(id), []byte(n.Webhook)),
 			map[bool]string{true: "it was added paused"}[n.Paused], encode(f.Definition), encode(feedProgress{})); err != nil {
 			return err
 		}
@@ -267,7 +283,7 @@ func (b *Broker) feedHistory(ctx context.Context, who caller, name string) (h ap
 		return h, err
 	}
 	if f.progress.Market == nil {
-		return h, problemf(errConflict, "feed %s has run no slot yet", f.Name)
+		return h, problemf(errConflict, "feed %s has run no slot yet with its present inputs and periods", f.Name)
 	}
 	h.Market = *f.progress.Market
 	h.Volume, err = database.All(ctx, b.db, func(row database.Row) (volume []float64, err error) {
@@ -276,7 +292,7 @@ func (b *Broker) feedHistory(ctx context.Context, who caller, name string) (h ap
 		err = row.Scan(&site, &text)
 		h.Chosen = append(h.Chosen, site)
 		return volume, cmp.Or(err, json.Unmarshal(text, &volume))
-	}, `SELECT site, volume FROM feed_slots WHERE feed = $1 AND period >= $2 ORDER BY period`, f.id, f.progress.Next-online.MaxSlots)
+	}, `SELECT site, volume FROM feed_slots WHERE feed = $1 AND period >= $2 ORDER BY period`, f.id, max(f.progress.Next-online.MaxSlots, f.Seam.Alike))
 	// A site that the feed can no longer use is not in its market.
 	known := func(site string) bool {
 		return slices.ContainsFunc(h.Sites, func(s online.Site) bool { return s.ID == site })
@@ -285,41 +301,4 @@ func (b *Broker) feedHistory(ctx context.Context, who caller, name string) (h ap
 		h.Start = h.Chosen[first]
 	}
 	return h, err
-}
-
-// FeedPath is exported only because the router fills it in by reflection.
-type FeedPath struct {
-	Name string `path:"name" pattern:"^[a-z0-9-]{1,63}$" patternDescription:"a feed's name or id"`
-}
-
-func (r router) feedRoutes() {
-	handle(r, personScheme, operation(http.MethodPost, "/jobs/{id}/resume", "resume-job", "Let a job go on that waits for an approval or a budget"),
-		func(ctx context.Context, in *struct {
-			JobPath
-			Body *api.Resumption
-		}) (api.Job, error) {
-			return r.resumeJob(ctx, personIn(ctx), in.ID, *cmp.Or(in.Body, new(api.Resumption)))
-		})
-	handle(r, personScheme, operation(http.MethodPost, "/feeds", "add-feed", "Run a job on a schedule, on data that keeps arriving"),
-		func(ctx context.Context, in *body[api.NewFeed]) (api.Feed, error) {
-			return r.addFeed(ctx, personIn(ctx), in.Body)
-		})
-	handle(r, personScheme, operation(http.MethodGet, "/feeds", "list-feeds", "The feeds of you and your projects"),
-		func(ctx context.Context, _ *struct{}) ([]api.Feed, error) { return r.listFeeds(ctx, personIn(ctx)) })
-	handle(r, personScheme, operation(http.MethodGet, "/feeds/{name}", "show-feed", "A feed and its progress"),
-		func(ctx context.Context, in *FeedPath) (api.Feed, error) {
-			return r.showFeed(ctx, personIn(ctx), in.Name)
-		})
-	handle(r, personScheme, operation(http.MethodGet, "/feeds/{name}/history", "show-feed-history", "A feed's load and sites, to simulate"),
-		func(ctx context.Context, in *FeedPath) (api.FeedHistory, error) {
-			return r.feedHistory(ctx, personIn(ctx), in.Name)
-		})
-	for action, summary := range map[string]string{
-		"pause": "Start no more of a feed's jobs", "resume": "Let a feed catch up, or try again now", "remove": "End a feed, and delete what it holds",
-	} {
-		handle(r, personScheme, operation(http.MethodPost, "/feeds/{name}/"+action, action+"-feed", summary),
-			func(ctx context.Context, in *FeedPath) (api.Feed, error) {
-				return r.changeFeed(ctx, personIn(ctx), in.Name, action)
-			})
-	}
 }

@@ -135,7 +135,7 @@ func (b *Broker) routes() http.Handler {
 	handleAgent(r, "credential", "A credential cut down to a leased task", b.credential)
 	handleAgent(r, "room", "Set aside the cost of what an attempt is about to move", b.setAside)
 	handleAgent(r, "finish", "End an attempt", b.finish)
-	handleAgent(r, "closed", "Which of the jobs in a site's scratch have closed", b.closedJobs)
+	handleAgent(r, "closed", "Which of the jobs and feeds in a site's scratch have ended", b.closedFolders)
 	return mux
 }
 

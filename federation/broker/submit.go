@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -28,7 +27,8 @@ type caller struct {
 	federation.Person
 	token, tokenID string
 	// A feed's account comes with the feed's grant in place of a token, and uses the files that its owner uploaded.
-	grant, uploader string
+	grant string
+	feed  *feedRow
 }
 
 func encode(v any) string {
@@ -73,6 +73,12 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 		if id, err = findSubmitted(ctx, tx, who, key, hash); id != "" || err != nil {
 			return err
 		}
+		uploader := who.Subject
+		if who.feed != nil {
+			if uploader, err = who.feed.owner, who.feed.pin(ctx, tx); err != nil {
+				return err
+			}
+		}
 		if err := admit(ctx, tx, who, order); err != nil {
 			return err
 		}
@@ -83,7 +89,7 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 			[]byte(order.Output.URL.Folder().String()), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
 			return err
 		}
-		if err := holdUploads(ctx, tx, cmp.Or(who.uploader, who.Subject), `INSERT INTO job_uploads`, id, order.Files); err != nil {
+		if err := holdUploads(ctx, tx, uploader, `INSERT INTO job_uploads`, id, order.Files); err != nil {
 			return err
 		}
 		return audit.Write(ctx, tx, audit.Event{

@@ -28,6 +28,7 @@ type calendar struct {
 	start time.Time
 	step  time.Duration // 0 for a month
 	delay time.Duration
+	seam  Seam // start is that of its period
 }
 
 var (
@@ -44,7 +45,7 @@ func parseLength(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
-func newCalendar(s *Settings, now time.Time) (c calendar, err error) {
+func newCalendar(s *Definition, now time.Time) (c calendar, err error) {
 	schedule := strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(s.Schedule), "@"), "every ")
 	step, named := schedules[schedule]
 	if !named {
@@ -52,26 +53,30 @@ func newCalendar(s *Settings, now time.Time) (c calendar, err error) {
 			return c, config.Errorf("schedule", "should be hourly, daily, weekly, monthly, some days such as 2d, or a time that divides a day such as 15m")
 		}
 	}
-	c.step, c.delay = step, time.Duration(s.Delay)
+	c.step, c.delay, c.seam = step, time.Duration(s.Delay), s.Seam
 	if c.zone, err = time.LoadLocation(s.Timezone); err != nil || s.Timezone == "Local" {
 		return c, config.Errorf("timezone", "%q is not a zone such as UTC or Europe/Berlin", s.Timezone)
 	}
-	if s.Start == "" {
-		c.start = c.align(wall(now.In(c.zone)))
+	if s.Start == "" || !c.seam.Begins.IsZero() {
+		c.start = c.align(cmp.Or(c.seam.Begins, wall(now.In(c.zone))))
 		return c, nil
 	}
-	for _, layout := range []string{time.DateOnly, "2006-01-02 15:04", time.DateTime} {
-		if c.start, err = time.Parse(layout, strings.Replace(s.Start, "T", " ", 1)); err == nil {
-			break
-		}
-	}
-	if err != nil {
-		return c, config.Errorf("start", "should look like 2027-01-31 or 2027-01-31 18:00, in the feed's `timezone`")
+	if c.start, err = parseStart(s.Start); err != nil {
+		return c, err
 	}
 	if aligned := c.align(c.start); !aligned.Equal(c.start) {
 		return c, config.Errorf("start", "no period begins then; use %s, and `delay` to run later", aligned.Format(time.DateTime))
 	}
 	return c, nil
+}
+
+func parseStart(text string) (time.Time, error) {
+	for _, layout := range []string{time.DateOnly, "2006-01-02 15:04", time.DateTime} {
+		if start, err := time.Parse(layout, strings.Replace(text, "T", " ", 1)); err == nil {
+			return start, nil
+		}
+	}
+	return time.Time{}, config.Errorf("start", "should look like 2027-01-31 or 2027-01-31 18:00, in the feed's `timezone`")
 }
 
 func wall(t time.Time) time.Time {
@@ -87,7 +92,10 @@ func (c calendar) align(t time.Time) time.Time {
 
 // begins returns the wall-clock time at which a period does.
 func (c calendar) begins(period int) time.Time {
-	if c.step == 0 {
+	switch period -= c.seam.Period; {
+	case period == 0:
+		return cmp.Or(c.seam.Begins, c.start)
+	case c.step == 0:
 		return c.start.AddDate(0, period, 0)
 	}
 	return time.Unix(c.start.Unix()+int64(period)*int64(c.step.Seconds()), 0).UTC()

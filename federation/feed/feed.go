@@ -46,6 +46,7 @@ type Definition struct {
 	Settings
 	Spec  job.Spec        `json:"spec"`
 	Files []shipping.File `json:"files,omitempty"`
+	Seam  Seam            `json:"seam,omitzero" hidden:"true"` // which only an edit sets
 }
 
 // A Feed is a Definition that has been checked, with its defaults filled in.
@@ -65,10 +66,12 @@ func New(d Definition, now time.Time) (f *Feed, err error) {
 	if err := cmp.Or(config.Within("name", config.CheckName(d.Name)), d.Spec.Validate(), f.checkJob()); err != nil {
 		return nil, err
 	}
-	if f.calendar, err = newCalendar(&d.Settings, now); err != nil {
+	if f.calendar, err = newCalendar(&d, now); err != nil {
 		return nil, err
 	}
-	f.Start = f.start.Format(time.DateTime)
+	if d.Seam.Begins.IsZero() {
+		f.Start = f.start.Format(time.DateTime)
+	}
 	if f.window, err = f.periods("window", d.Window); err != nil {
 		return nil, err
 	}
@@ -139,10 +142,10 @@ func (f *Feed) parsePatterns() (err error) {
 // Label names a period by when it begins.
 func (f *Feed) Label(period int) string {
 	layout := time.DateTime
-	switch {
-	case f.step%day == 0:
+	switch begins := f.begins(period); {
+	case f.step%day == 0 && begins.Equal(begins.Truncate(day)):
 		layout = time.DateOnly
-	case f.step%time.Minute == 0:
+	case f.step%time.Minute == 0 && begins.Second() == 0:
 		layout = "2006-01-02 15:04"
 	}
 	return f.begins(period).Format(layout)

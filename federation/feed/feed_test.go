@@ -108,3 +108,52 @@ func TestALateObjectMakesEveryOutputThatCoversItStale(t *testing.T) {
 		t.Errorf("the slot keeps the periods from %d", slot.Oldest)
 	}
 }
+
+func TestAnEditLeavesNoGapAndLooksAtNothingForgotten(t *testing.T) {
+	const input = "s3://b/%F/%H/"
+	for _, c := range []struct {
+		settings Settings
+		output   string
+		want     string // the next two slots, or the mistake
+	}{
+		{Settings{Schedule: "hourly", Window: "100"}, "s3://out/%F/%H%M/", "s3://out/2027-03-10/1000/ [{10 2027-03-10/10/} {9 2027-03-10/09/}] s3://out/2027-03-10/1100/"},
+		{Settings{Schedule: "4h"}, "s3://out/%F/%H%M/", "s3://out/2027-03-10/1000/ [{10 2027-03-10/{10,11}}] s3://out/2027-03-10/1200/"},
+		{Settings{Schedule: "30m"}, "s3://out/%F/%H%M/", "s3://out/2027-03-10/1000/ [{10 2027-03-10/10/}] s3://out/2027-03-10/1030/"},
+		{Settings{Schedule: "daily"}, "s3://out/%F/", "overlaps s3://out/2027-03-10/0900/"},
+		{Settings{Schedule: "monthly"}, "s3://months/%F/", "2027-03-31/23}}] s3://months/2027-04-01/"},
+		{Settings{Schedule: "hourly", Start: "2027-03-09"}, "s3://out/%F/%H%M/", "start: cannot be changed"},
+	} {
+		f, s := mustFeed(t, Settings{Schedule: "hourly", Start: "2027-03-10", Window: "2"}, input), &State{Next: 10}
+		var edit Edit
+		next, err := f.Redefine(s, define(c.settings, input, c.output), now)
+		if err == nil {
+			edit, _, err = f.Compare(s, next, false)
+		}
+		if err == nil {
+			next, err = f.Edited(s, edit)
+		}
+		got := fmt.Sprint(err)
+		if err == nil {
+			r := next.Request("id", s, Step{Slot, 10})
+			got = fmt.Sprint(r.Spec.Output, " ", r.Slot.Lookups[0], " ", next.Request("id", s, Step{Slot, 11}).Spec.Output)
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %s", c.settings, got)
+		}
+	}
+}
+
+// A store may trust one program with its data. That must not free what another has made.
+func TestAnEditKeepsNothingThatOtherRulesBind(t *testing.T) {
+	f := mustFeed(t, Settings{Schedule: "hourly"}, "s3://b/in/")
+	reduced, moved := *f, mustFeed(t, Settings{Schedule: "hourly"}, "s3://c/in/")
+	reduced.Spec.Reducer = mapreduce.ParseProgram("uniq")
+	for i, c := range []struct {
+		next            *Feed
+		trusted, closes bool
+	}{{f, true, false}, {&reduced, false, false}, {&reduced, true, true}, {moved, false, true}} {
+		if e, warning, err := f.Compare(&State{Next: 1}, c.next, c.trusted); err != nil || (e.Closes != "") != c.closes || (warning != "") != c.closes {
+			t.Errorf("case %d: %q, %q, %v", i, e.Closes, warning, err)
+		}
+	}
+}

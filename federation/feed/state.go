@@ -31,6 +31,7 @@ type Backfill struct {
 	Objects int64   `json:"objects"`
 	Bytes   int64   `json:"bytes"`
 	CostUSD float64 `json:"cost_usd"`
+	Empty   string  `json:"empty,omitempty" doc:"An input that has no object in any of those periods, and so may be misspelt"`
 }
 
 // Totals count what a feed has done.
@@ -80,7 +81,7 @@ func (f *Feed) Request(id string, s *State, step Step) job.Request {
 	case Price:
 		slot.Period, slot.Lookups = 0, f.lookups(0, max(step.Period-1, 0))
 	case Slot:
-		slot.Lookups, slot.Oldest = f.lookups(max(step.Period-f.window+1, 0), step.Period), step.Period-f.held()
+		slot.Lookups, slot.Oldest = f.lookups(f.firstOpen(step.Period), step.Period), max(step.Period-f.held(), f.Seam.Period)
 		slot.Choice = s.Recent
 	}
 	if written, ok := s.Written[slot.Period]; ok && !r.PlanOnly {
@@ -100,9 +101,14 @@ func (f *Feed) Request(id string, s *State, step Step) job.Request {
 	for _, input := range f.inputs {
 		r.Spec.Inputs = append(r.Spec.Inputs, input.folder)
 	}
-	r.Spec.Output = f.output.folder + f.output.at(f.begins(slot.Period))
+	r.Spec.Output = f.outputOf(slot.Period)
 	return r
 }
+
+func (f *Feed) outputOf(period int) string { return f.output.folder + f.output.at(f.begins(period)) }
+
+// firstOpen returns the earliest period in which a slot looks for objects.
+func (f *Feed) firstOpen(slot int) int { return max(slot-f.window+1, f.Seam.Open) }
 
 // held is the slots after its own for which a period's data stays.
 func (f *Feed) held() int { return f.window + f.span - 2 }
@@ -126,7 +132,10 @@ func (f *Feed) Apply(s *State, step Step, r job.Report) {
 	case step.Kind == Price && r.State == job.Succeeded:
 		s.Backfill = &Backfill{Periods: step.Period}
 		if step.Period > 0 { // each slot pays the start fees
-			*s.Backfill = Backfill{step.Period, r.Objects, r.BytesInput, r.Plan.CostUSD + float64(step.Period-1)*r.Plan.Costs.Start}
+			*s.Backfill = Backfill{step.Period, r.Objects, r.BytesInput, r.Plan.CostUSD + float64(step.Period-1)*r.Plan.Costs.Start, ""}
+			if len(r.Slot.Empty) > 0 {
+				s.Backfill.Empty = f.Spec.Inputs[slices.Min(r.Slot.Empty)]
+			}
 		}
 		return
 	case step.Kind == Price, r.Slot == nil:

@@ -50,7 +50,7 @@ type Written struct {
 type Holding struct {
 	Site    string       `json:"site"`
 	Periods map[int]Kept `json:"periods,omitempty"` // each one's map output, at Site
-	Seen    map[int]Kept `json:"seen,omitempty"`    // each input's consumed objects, at the site that lists it
+	Seen    map[int]Kept `json:"seen,omitempty"`    // each input's consumed objects, at the site that lists it; below 0, a former input's
 }
 
 // Kept is pieces in a folder that outlives its job.
@@ -66,6 +66,7 @@ type SlotReport struct {
 	Arrived     map[int]int64 `json:"arrived,omitempty" doc:"New objects, by period"`
 	Overwritten Names         `json:"overwritten,omitzero"`
 	Volume      []float64     `json:"volume,omitempty" doc:"The GB of map output from each input"`
+	Empty       []int         `json:"empty,omitempty" doc:"The inputs that had no new object"`
 	// Market is the sites and prices that the policy saw.
 	Market *Market `json:"market,omitempty"`
 }
@@ -130,7 +131,11 @@ func (r *runner) removeFeed() {
 func (r *runner) surveySlot(ctx context.Context) error {
 	before := r.Slot.Holding
 	r.slot = &SlotReport{Holding: Holding{before.Site, map[int]Kept{}, map[int]Kept{}}, Arrived: map[int]int64{}}
-	maps.Copy(r.slot.Holding.Seen, before.Seen)
+	for input, kept := range before.Seen {
+		if input >= 0 {
+			r.slot.Holding.Seen[input] = kept
+		}
+	}
 	for period, kept := range before.Periods {
 		if period >= r.Slot.Oldest {
 			r.slot.Holding.Periods[period] = kept
@@ -146,6 +151,9 @@ func (r *runner) surveySlot(ctx context.Context) error {
 		seen, result, err := r.surveyLoad(ctx, i, t)
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		if result.Objects == 0 {
+			r.slot.Empty = append(r.slot.Empty, i)
+		}
 		if overwritten[i] = result.Overwritten; len(seen) > 0 && !r.PlanOnly {
 			r.slot.Holding.Seen[i] = Kept{t.Scratch, seen}
 		}

@@ -127,13 +127,13 @@ func (t *task) log(line []byte) {
 }
 
 func (t *task) result() mapreduce.Result {
-	if rest := t.unreported.Swap(0); rest > 0 {
-		t.Progress(rest)
-	}
 	return mapreduce.Result{InputRecords: t.inputRecords.Load(), OutputRecords: t.outputRecords.Load(), Counters: t.counters}
 }
 
 func (t *task) release() {
+	if rest := t.unreported.Swap(0); rest > 0 {
+		t.Progress(rest)
+	}
 	t.allSpools.discard()
 	if t.shown != nil {
 		t.shown.Close()

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 
-	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"hansa/adapters"
@@ -51,12 +50,7 @@ func StartAWS(ctx context.Context, dir string, iss Issuer, buckets ...string) (*
 			"-master.volumeSizeLimitMB=256", "-volume.max=1000", "-volume.minFreeSpace=100MiB")
 		cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "TMPDIR=" + home}
 		c.stops = append(c.stops, func() error { return removeSockets(port) })
-		client := s3.New(s3.Options{
-			Region: c.Config.Region, BaseEndpoint: &c.Config.AWS.Endpoint, UsePathStyle: true, HTTPClient: c.hc, Retryer: sdk.NopRetryer{},
-			Credentials: sdk.CredentialsProviderFunc(func(context.Context) (sdk.Credentials, error) {
-				return sdk.Credentials{AccessKeyID: admin.KeyID, SecretAccessKey: admin.Secret}, nil
-			}),
-		})
+		client := c.s3Client(admin)
 		if err := c.serve(ctx, cmd, syscall.SIGKILL, filepath.Join(home, "weed.log"), func(ctx context.Context) error {
 			_, err := client.ListBuckets(ctx, nil)
 			return err

@@ -184,6 +184,11 @@ CREATE TABLE feeds (
 );
 CREATE INDEX feeds_due ON feeds (due);
 
+-- So that an agent can tell their folders from those of feeds that are newer than a restored database.
+CREATE TABLE removed_feeds (
+    id TEXT PRIMARY KEY
+);
+
 CREATE TABLE feed_uploads (
     feed   TEXT NOT NULL REFERENCES feeds (id) ON DELETE CASCADE,
     owner  TEXT NOT NULL,
