@@ -111,6 +111,9 @@ var pourBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
 // Pour is io.Copy with a larger buffer, which it shares with other calls.
 func Pour(w io.Writer, r io.Reader) (int64, error) {
+	if short, ok := r.(*io.LimitedReader); ok && short.N < 32<<10 {
+		return io.Copy(struct{ io.Writer }{w}, short) // hundreds wait for such a body at once, each with a buffer of its size
+	}
 	buffer := pourBuffers.Get().(*[128 << 10]byte)
 	defer pourBuffers.Put(buffer)
 	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buffer[:])

@@ -40,17 +40,17 @@ func (s *Store) OpenChecked(ctx context.Context, obj Object) (*Checked, error) {
 		return nil, err
 	}
 	obj = Opened(body)
-	return &Checked{obj.verified(body, s.wrap("read", obj.Key, ErrDamaged)), obj}, nil
+	return &Checked{obj.Checksum().verified(body, s.wrap("read", obj.Key, ErrDamaged)), obj}, nil
 }
 
-// Verified makes a body that holds all of o end in ErrDamaged if it lacks o's checksum.
-func (o Object) Verified(body io.ReadCloser) io.ReadCloser { return o.verified(body, ErrDamaged) }
+// Verified makes a body end in ErrDamaged if it lacks the checksum, which may be nil.
+func (c *Checksum) Verified(body io.ReadCloser) io.ReadCloser { return c.verified(body, ErrDamaged) }
 
-func (o Object) verified(body io.ReadCloser, damaged error) io.ReadCloser {
-	if sum := o.Checksum(); sum != nil {
-		return &verifiedBody{body, sum.Checker(), damaged}
+func (c *Checksum) verified(body io.ReadCloser, damaged error) io.ReadCloser {
+	if c == nil {
+		return body
 	}
-	return body
+	return &verifiedBody{body, c.Checker(), damaged}
 }
 
 type verifiedBody struct {

@@ -3,17 +3,24 @@ package aws
 import (
 	"context"
 	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/base64"
 	"encoding/hex"
+	"hash"
+	"hash/crc32"
+	"hash/crc64"
 	"io"
+	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"hansa/adapters"
 )
@@ -39,9 +46,9 @@ func md5Of(etag string) string {
 }
 
 // hashesContent reports whether an object's ETag comes from its bytes.
-func (d *driver) hashesContent(encryption types.ServerSideEncryption, customerKey *string) bool {
+func (d *driver) hashesContent(encryption, customerKey string) bool {
 	directoryBucket := strings.HasSuffix(*d.bucket, "--x-s3")
-	return (encryption == "" || encryption == types.ServerSideEncryptionAes256) && customerKey == nil && !directoryBucket
+	return (encryption == "" || encryption == "AES256") && customerKey == "" && !directoryBucket
 }
 
 // Checksum reads the ETag of a multipart object as the MD5 of its parts' MD5s. Parts are nearly
@@ -61,7 +68,7 @@ func (d *driver) Checksum(ctx context.Context, obj adapters.Object) (*adapters.C
 	}
 	_ = first.Body.Close()
 	size := sdk.ToInt64(first.ContentLength)
-	if size <= 0 || strconv.FormatInt((obj.Size+size-1)/size, 10) != etag[2] || !d.hashesContent(first.ServerSideEncryption, first.SSECustomerAlgorithm) {
+	if size <= 0 || strconv.FormatInt((obj.Size+size-1)/size, 10) != etag[2] || !d.hashesContent(string(first.ServerSideEncryption), sdk.ToString(first.SSECustomerAlgorithm)) {
 		return nil, nil
 	}
 	return &adapters.Checksum{Hash: md5.New, Pieces: []int64{size}, Doubtful: true, Matches: func(digests []byte) bool {
@@ -70,13 +77,24 @@ func (d *driver) Checksum(ctx context.Context, obj adapters.Object) (*adapters.C
 	}}, nil
 }
 
-// checkedBody names the SDK's own verdict on a download, which has no exported type.
-type checkedBody struct{ io.ReadCloser }
+var nvme = sync.OnceValue(func() *crc64.Table { return crc64.MakeTable(0x9a6c9329ac4bc9b5) })
 
-func (b checkedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && strings.HasPrefix(err.Error(), "checksum did not match") {
-		err = adapters.ErrDamaged
+// bodyHashes are the checksums that S3 may send with a body, by their headers.
+var bodyHashes = map[string]func() hash.Hash{
+	"X-Amz-Checksum-Crc32":     func() hash.Hash { return crc32.NewIEEE() },
+	"X-Amz-Checksum-Crc32c":    adapters.NewCRC32C,
+	"X-Amz-Checksum-Crc64nvme": func() hash.Hash { return crc64.New(nvme()) },
+	"X-Amz-Checksum-Sha1":      sha1.New,
+	"X-Amz-Checksum-Sha256":    sha256.New,
+	"X-Amz-Checksum-Sha512":    sha512.New,
+}
+
+// bodyChecksum returns nil if there is none. One with a hyphen is made of the parts' own.
+func bodyChecksum(header http.Header) *adapters.Checksum {
+	for name, h := range bodyHashes {
+		if want := header.Get(name); want != "" && !strings.Contains(want, "-") {
+			return &adapters.Checksum{Hash: h, Matches: func(digest []byte) bool { return base64.StdEncoding.EncodeToString(digest) == want }}
+		}
 	}
-	return n, err
+	return nil
 }

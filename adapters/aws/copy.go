@@ -26,7 +26,11 @@ func (d *driver) Copy(ctx context.Context, bucket string, obj adapters.Object, t
 		return err
 	}
 	// The origin is new metadata, and S3 then keeps none of the old.
-	now, err := (&driver{d.client, &bucket, d.dialect}).Stat(ctx, obj.Key)
+	from, err := d.cloud.newDriver(ctx, d.client, d.reader.hc, bucket)
+	if err != nil {
+		return err
+	}
+	now, err := from.Stat(ctx, obj.Key)
 	if err != nil {
 		return err
 	}

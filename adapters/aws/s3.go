@@ -16,7 +16,7 @@ import (
 )
 
 // Open returns the store of an S3 bucket.
-func (c Cloud) Open(_ context.Context, hc *http.Client, bucket string, source adapters.CredentialSource) (*adapters.Store, error) {
+func (c Cloud) Open(ctx context.Context, hc *http.Client, bucket string, source adapters.CredentialSource) (*adapters.Store, error) {
 	root := adapters.URL{Scheme: "s3", Bucket: bucket}
 	if err := checkNameable(c.Config.Dialect, root); err != nil {
 		return nil, err
@@ -25,41 +25,41 @@ func (c Cloud) Open(_ context.Context, hc *http.Client, bucket string, source ad
 		Region:       c.Region,
 		BaseEndpoint: Optional(c.Config.Endpoint),
 		UsePathStyle: c.Config.Endpoint != "",
-		HTTPClient:   httpClient{hc},
+		HTTPClient:   hc,
 		Retryer:      sdk.NopRetryer{},
 		Credentials:  Current,
 		// Content-MD5 is the one checksum that every S3-compatible store verifies.
 		RequestChecksumCalculation: sdk.RequestChecksumCalculationWhenRequired,
-		ResponseChecksumValidation: sdk.ResponseChecksumValidationWhenSupported,
 	})
-	return adapters.NewStore(root, &driver{client, &bucket, c.Config.Dialect}, source), nil
-}
-
-// httpClient marks a broken body below the SDK, so that the SDK's own checksum error stays final.
-type httpClient struct{ hc *http.Client }
-
-func (c httpClient) Do(req *http.Request) (*http.Response, error) {
-	resp, err := c.hc.Do(req)
-	if err == nil {
-		resp.Body = adapters.NetworkBody(resp.Body)
+	d, err := c.newDriver(ctx, client, hc, bucket)
+	if err != nil {
+		return nil, err
 	}
-	return resp, err
+	return adapters.NewStore(root, d, source), nil
 }
 
 type driver struct {
-	client  *s3.Client
-	bucket  *string
-	dialect string
+	cloud  Cloud
+	client *s3.Client
+	reader *reader
+	bucket *string
 }
+
+func (c Cloud) newDriver(ctx context.Context, client *s3.Client, hc *http.Client, bucket string) (*driver, error) {
+	reader, err := c.newReader(ctx, hc, bucket)
+	return &driver{c, client, reader, &bucket}, err
+}
+
+func (d *driver) seaweed() bool { return d.cloud.Config.Dialect == SeaweedFS }
 
 func (d *driver) Close() error { return nil }
 
 func (d *driver) Traits() adapters.Traits {
-	return adapters.Traits{Headers: true, Folders: d.dialect == SeaweedFS, MaxParts: 10_000}
+	return adapters.Traits{Headers: true, Folders: d.seaweed(), MaxParts: 10_000}
 }
 
 func (d *driver) CheckKey(key string) error {
-	if d.dialect == SeaweedFS { // it reads keys as paths
+	if d.seaweed() { // it reads keys as paths
 		if err := adapters.CheckKey(key); err != nil {
 			return err
 		}
@@ -105,9 +105,8 @@ func (d *driver) page(ctx context.Context, l adapters.Listing, page string, limi
 				return nil, "", err
 			}
 		}
-		o := adapters.Object{
-			Key: key, Size: sdk.ToInt64(item.Size), Version: version(item.ETag), MD5: md5Of(version(item.ETag)), Modified: sdk.ToTime(item.LastModified),
-		}
+		etag := version(sdk.ToString(item.ETag))
+		o := adapters.Object{Key: key, Size: sdk.ToInt64(item.Size), Version: etag, MD5: md5Of(etag), Modified: sdk.ToTime(item.LastModified)}
 		o.Class, o.Archived = classOf(string(item.StorageClass), item.RestoreStatus != nil && item.RestoreStatus.RestoreExpiryDate != nil)
 		objects = append(objects, o)
 	}
@@ -130,32 +129,7 @@ func classOf(class string, restored bool) (_ string, archived bool) {
 	return strings.ToLower(class), false
 }
 
-func version(etag *string) string { return strings.Trim(sdk.ToString(etag), `"`) }
-
-func (d *driver) Stat(ctx context.Context, key string) (adapters.Object, error) {
-	if err := d.CheckKey(key); err != nil {
-		return adapters.Object{}, err
-	}
-	out, err := d.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: d.bucket, Key: &key})
-	if err != nil {
-		return adapters.Object{}, d.explain(ctx, key, Portable(err))
-	}
-	return d.describe(key, sdk.ToInt64(out.ContentLength), out), nil
-}
-
-func (d *driver) describe(key string, size int64, head *s3.HeadObjectOutput) adapters.Object {
-	obj := adapters.Object{
-		Key: key, Size: size, Version: version(head.ETag), Type: sdk.ToString(head.ContentType),
-		Encoding: adapters.Encoding(sdk.ToString(head.ContentEncoding)),
-		Modified: sdk.ToTime(head.LastModified), Origin: adapters.ParseSeconds(head.Metadata[adapters.OriginKey]),
-	}
-	obj.Class, obj.Archived = classOf(string(head.StorageClass), strings.Contains(sdk.ToString(head.Restore), "expiry-date"))
-	obj.Archived = obj.Archived || head.ArchiveStatus != ""
-	if d.hashesContent(head.ServerSideEncryption, head.SSECustomerAlgorithm) {
-		obj.MD5 = md5Of(obj.Version)
-	}
-	return obj
-}
+func version(etag string) string { return strings.Trim(etag, `"`) }
 
 // explain finds out what a refused read means. S3 answers 403 for a missing key unless the whole
 // bucket may be listed, and the answer to a HEAD has no body to say that a credential has expired.
@@ -181,39 +155,6 @@ func (d *driver) explain(ctx context.Context, key string, refusal error) error {
 	return missing
 }
 
-func (d *driver) Open(ctx context.Context, obj adapters.Object, span adapters.Span) (io.ReadCloser, adapters.Object, error) {
-	if err := d.CheckKey(obj.Key); err != nil {
-		return nil, obj, err
-	}
-	in := &s3.GetObjectInput{Bucket: d.bucket, Key: &obj.Key, Range: Optional(span.Range())}
-	if obj.Version != "" {
-		in.IfMatch = new(`"` + obj.Version + `"`)
-	}
-	out, err := d.client.GetObject(ctx, in)
-	if err != nil {
-		if err = Portable(err); obj.Version == "" { // an object that was listed is more likely refused than missing
-			err = d.explain(ctx, obj.Key, err)
-		}
-		return nil, obj, err
-	}
-	length := int64(-1)
-	if out.ContentLength != nil {
-		length = *out.ContentLength
-	}
-	size, err := adapters.WholeSize(span.Offset, length, sdk.ToString(out.ContentRange))
-	if d.dialect == SeaweedFS && version(out.ETag) == "" {
-		err = adapters.ErrNotFound // it serves a directory as if it were an object
-	}
-	if err != nil {
-		_ = out.Body.Close()
-		return nil, obj, err
-	}
-	return checkedBody{out.Body}, d.describe(obj.Key, size, &s3.HeadObjectOutput{
-		ETag: out.ETag, ContentType: out.ContentType, ContentEncoding: out.ContentEncoding, LastModified: out.LastModified,
-		Metadata: out.Metadata, ServerSideEncryption: out.ServerSideEncryption, SSECustomerAlgorithm: out.SSECustomerAlgorithm,
-	}), nil
-}
-
 func (d *driver) Create(ctx context.Context, t adapters.Target, body *io.SectionReader) error {
 	if err := d.CheckKey(t.Key); err != nil {
 		return err
@@ -233,7 +174,7 @@ func (d *driver) Delete(ctx context.Context, key string) error {
 	if err := d.CheckKey(key); err != nil {
 		return err
 	}
-	if d.dialect == SeaweedFS { // it takes "a" and "a/" for one key, and would delete either for the other
+	if d.seaweed() { // it takes "a" and "a/" for one key, and would delete either for the other
 		name, folder := strings.CutSuffix(key, "/")
 		_, err := d.Stat(ctx, name)
 		if folder && err == nil || !folder && errors.Is(err, adapters.ErrNotFound) || adapters.Temporary(err) {

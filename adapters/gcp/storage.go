@@ -197,7 +197,7 @@ func (d *driver) Open(ctx context.Context, obj adapters.Object, span adapters.Sp
 		now.Size, err = adapters.WholeSize(span.Offset, resp.ContentLength, resp.Header.Get("Content-Range"))
 	} else {
 		// Google may ignore the range of a gzip-encoded object.
-		body = now.Verified(body)
+		body = now.Checksum().Verified(body)
 		_, err = io.CopyN(io.Discard, body, span.Offset)
 	}
 	if err != nil {

@@ -12,6 +12,9 @@ import (
 	"hansa/adapters"
 )
 
+// noPolling means nothing to a file or a directory, but spares Go four calls to set and clear it.
+const noPolling = syscall.O_NONBLOCK
+
 // directory holds all that differs between a person's own store and a site's. Every name is one segment.
 type directory interface {
 	// describe applies the store's rule for symbolic links.
@@ -142,7 +145,7 @@ func syncDirectory(dir directory) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
-	file, err := dir.OpenFile(".", os.O_RDONLY, 0)
+	file, err := dir.OpenFile(".", os.O_RDONLY|noPolling, 0)
 	if err != nil {
 		return err
 	}

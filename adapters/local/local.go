@@ -96,7 +96,14 @@ func (d *driver) parent(key string, create bool) (directory, string, error) {
 	}
 	var dir directory = ownDirectory(d.own.Bucket + string(filepath.Separator))
 	path := d.own.Key + key
-	if d.declared != nil {
+	if d.declared == nil && create {
+		// Nearly always it is there, and then the folders above it need no look.
+		last := strings.LastIndex(path, "/")
+		whole := ownDirectory(filepath.Join(d.own.Bucket+string(filepath.Separator), path[:last+1]))
+		if info, err := whole.describe(""); err == nil && info.IsDir() {
+			return whole, path[last+1:], nil
+		}
+	} else if d.declared != nil {
 		name, rest, below := strings.Cut(key, "/")
 		root, ok := d.declared[name]
 		switch {

@@ -47,7 +47,7 @@ func (d *driver) create(ctx context.Context, dir directory, name string, t adapt
 		return err
 	}
 	temporary := temporaryPrefix + rand.Text()
-	file, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL|noPolling, 0o666)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func seal(dir directory, temporary string, file *os.File, t adapters.Target, fai
 	return cmp.Or(failure, file.Close())
 }
 
-// publish gives a temporary file its name. Unlike a rename, a link never replaces.
+// publish gives a temporary file its name.
 func (d *driver) publish(dir directory, temporary, name string, t adapters.Target) error {
 	if t.Replace {
 		if old, err := dir.describe(name); err == nil && isFile(old) {
@@ -98,13 +98,21 @@ func (d *driver) publish(dir directory, temporary, name string, t adapters.Targe
 		}
 		return cmp.Or(dir.Rename(temporary, name), syncDirectory(dir))
 	}
-	if err := dir.Link(temporary, name); errors.Is(err, fs.ErrExist) {
+	if err := renameIfFree(dir, temporary, name); errors.Is(err, fs.ErrExist) {
 		return adapters.ErrExists
 	} else if err != nil {
+		return err
+	}
+	return syncDirectory(dir)
+}
+
+// relink renames a file by a hard link, which never replaces.
+func relink(dir directory, temporary, name string) error {
+	if err := dir.Link(temporary, name); err != nil {
 		return fmt.Errorf("give the file its name by a hard link: %w", err)
 	}
-	_ = dir.Remove(temporary) // as above
-	return syncDirectory(dir)
+	_ = dir.Remove(temporary) // if this fails the file stays hidden until it is old
+	return nil
 }
 
 type cancellable struct {
