@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -18,6 +19,9 @@ const (
 	partRoom = 1 << 30
 	// openUploads keeps many large objects from all being half done.
 	openUploads = 16
+	// sentPerCPU parts, on connections of 10 MB/s, take all that a processor can hash and encrypt. More
+	// only crowd the server, which holds each in memory.
+	sentPerCPU = 24
 	// wholeAttempts is how often an object is begun again after its checksum has failed.
 	wholeAttempts = 3
 )
@@ -30,9 +34,9 @@ type Mover struct {
 	// after a crash or an outage. Without one, a copy that fails leaves no parts.
 	Journal string
 
-	once          sync.Once
-	streams       streams
-	room, uploads *semaphore.Weighted
+	once                   sync.Once
+	streams                streams
+	room, uploads, sending *semaphore.Weighted
 }
 
 // A Copy is one object's way from one store to another.
@@ -73,7 +77,10 @@ func (m *Mover) Copy(ctx context.Context, c Copy) error {
 
 // repeat begins again if damage showed only at the end.
 func (m *move) repeat(ctx context.Context, attempt func(context.Context) error) (err error) {
-	m.once.Do(func() { m.room, m.uploads = semaphore.NewWeighted(partRoom), semaphore.NewWeighted(openUploads) })
+	m.once.Do(func() {
+		m.room, m.uploads = semaphore.NewWeighted(partRoom), semaphore.NewWeighted(openUploads)
+		m.sending = semaphore.NewWeighted(sentPerCPU * int64(runtime.GOMAXPROCS(0)))
+	})
 	for range wholeAttempts {
 		if err = attempt(ctx); err == nil {
 			m.advance(m.Object.Size - m.done.Load())

@@ -252,6 +252,10 @@ func (p *partsMove) put(ctx context.Context, i int, held *io.SectionReader) erro
 	case p.inPlace != nil:
 		return p.To.created(p.Target, p.inPlace.Sync()) // the journal must not run ahead of the disk
 	}
+	if err := p.sending.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.sending.Release(1)
 	part, body := Part{Index: i}, p.outgoing(held.Outer())
 	if p.To.Traits().OrderedParts && i > 0 {
 		part.Before = p.parts[i-1].Receipt

@@ -3,6 +3,7 @@ package local
 import (
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,11 +11,15 @@ import (
 // crowd is how many files are quicker to flush with their whole file system than one by one.
 const crowd = 8
 
+// linger is how long a batch waits to become a crowd. A lone writer never does.
+const linger = 3 * time.Millisecond
+
 // A flusher lets the files of one file system that are finished together share one wait for the disk.
 type flusher struct {
-	turn sync.Mutex // held while a batch is flushed
-	mu   sync.Mutex
-	next *batch
+	turn    sync.Mutex // held while a batch is flushed
+	mu      sync.Mutex
+	next    *batch
+	company bool // the last batch had several files, so more are likely on their way
 }
 
 type batch struct {
@@ -47,8 +52,11 @@ func flush(file *os.File) error {
 	if first {
 		f.turn.Lock()
 		defer f.turn.Unlock()
+		if f.company {
+			time.Sleep(linger)
+		}
 		f.mu.Lock()
-		f.next = nil
+		f.next, f.company = nil, b.size > 1
 		f.mu.Unlock()
 		if b.size >= crowd {
 			b.err = os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd())))
