@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 )
 
 // grep passes on the lines that match.
@@ -12,8 +13,8 @@ type grep struct {
 	Setup
 	pattern *regexp.Regexp
 	invert  bool
-	needle  []byte // is in every line that matches
-	exact   bool   // and in no other
+	search  *search // for what every line that matches holds
+	exact   bool    // and no other does
 }
 
 func parseGrep(args []string) (Maker, error) {
@@ -36,52 +37,35 @@ func parseGrep(args []string) (Maker, error) {
 	if g.pattern, err = regexp.Compile(flags + args[0]); err != nil {
 		return nil, err
 	}
-	g.needle = longestLiteral(tree)
-	g.exact = tree.Op == syntax.OpLiteral && g.needle != nil
+	needles := needlesOf(tree)
+	g.exact = tree.Op == syntax.OpLiteral && !needles.folded && slices.Contains(needles.texts, string(tree.Rune))
 	return func(s Setup) Operator {
 		own := g
-		own.Setup = s
+		own.Setup, own.search = s, needles.search()
 		return &own
 	}, nil
 }
 
-// longestLiteral returns text that every match holds, or nil.
-func longestLiteral(tree *syntax.Regexp) (longest []byte) {
-	switch tree.Op {
-	case syntax.OpLiteral:
-		// U+FFFD also matches bytes that are not UTF-8.
-		if text := []byte(string(tree.Rune)); tree.Flags&syntax.FoldCase == 0 && !bytes.ContainsAny(text, "\n\uFFFD") {
-			return text
-		}
-	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
-		for _, sub := range tree.Sub {
-			if text := longestLiteral(sub); len(text) > len(longest) {
-				longest = text
-			}
-		}
-	}
-	return longest
-}
-
 func (*grep) Flush() error { return nil }
 
-// Add looks for the needle in many lines at once, which is far quicker than
+// Add looks for the needles in many lines at once, which is far quicker than
 // trying the expression on each.
 func (g *grep) Add(_, lines []byte, _ uint64) error {
-	for len(lines) > 0 {
-		found := bytes.Index(lines, g.needle)
-		if found < 0 {
-			return g.pass(lines, false)
+	g.search.start(lines)
+	for done := 0; done < len(lines); {
+		found := g.search.next(done)
+		if found == len(lines) {
+			return g.pass(lines[done:], false)
 		}
-		start := bytes.LastIndexByte(lines[:found], '\n') + 1
+		start := done + bytes.LastIndexByte(lines[done:found], '\n') + 1
 		end := found + bytes.IndexByte(lines[found:], '\n')
-		if err := g.pass(lines[:start], false); err != nil {
+		if err := g.pass(lines[done:start], false); err != nil {
 			return err
 		}
 		if err := g.pass(lines[start:end+1], g.exact || g.pattern.Match(lines[start:end])); err != nil {
 			return err
 		}
-		lines = lines[end+1:]
+		done = end + 1
 	}
 	return nil
 }
