@@ -108,7 +108,9 @@ func listing(dialect string, prefixes map[string]Words) (statements []Statement)
 		all := Statement{Effect: "Allow", Action: Words{"s3:ListBucket"}}
 		for bucket, patterns := range prefixes {
 			for _, pattern := range patterns {
-				all.Resource = append(all.Resource, bucket+"/"+pattern)
+				if all.Resource = append(all.Resource, bucket+"/"+pattern); pattern == "*" {
+					all.Resource = append(all.Resource, bucket) // for a listing with no prefix
+				}
 			}
 		}
 		return []Statement{all}

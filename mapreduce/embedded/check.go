@@ -17,14 +17,15 @@ import (
 // takes a command line to parse, then pairs of a program and its script, if any.
 const checkScript = `
 fail() { printf '%s\n' "$1" >&2; exit 1; }
+missing() { fail "$1 is not found: if it is your own, ship it with --file, -files or the job's files"; }
 /bin/sh -n -c "$1" || exit 1
 shift
 while [ $# -gt 0 ]; do
 	case $1 in
-	*/*) found=$1; [ -f "$1" ] || fail "$1 is not found" ;;
-	*) found=$(command -v "$1") || { found=./$1; [ -f "$1" ] && [ ! -x "$1" ]; } || fail "$1 is not found" ;;
+	*/*) found=$1; [ -f "$1" ] || missing "$1" ;;
+	*) found=$(command -v "$1") || { found=./$1; [ -f "$1" ] && [ ! -x "$1" ]; } || missing "$1" ;;
 	esac
-	[ -z "$2" ] || [ -r "$2" ] || fail "$2 is not found: is it among the job's files?"
+	[ -z "$2" ] || [ -r "$2" ] || missing "$2"
 	case $found in */*)
 		[ -x "$found" ] || fail "$1 is not executable"
 		if [ "$(head -c 2 "$found" 2>/dev/null | tr -d '\0')" = '#!' ]; then

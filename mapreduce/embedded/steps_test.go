@@ -144,7 +144,7 @@ func TestCheckFindsWhatCannotStart(t *testing.T) {
 	for command, want := range map[string]string{
 		"good | ./good | sort -u": "", "sh good": "", "X=$(date) anything": "", "if true; then cat; fi": "",
 		"cat | no-such-program": "no-such-program is not found",
-		"sh lost.sh":            "is it among the job's files",
+		"sh lost.sh":            "lost.sh is not found: if it is your own, ship it",
 		"crlf":                  "Windows line ends",
 		"./alien":               "needs no-such-language",
 		"awk '{":                "could not start",

@@ -45,12 +45,14 @@ func New(ctx context.Context, options Options) (*Sandbox, error) {
 	}
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
+	// Killed alone while it starts, bubblewrap leaves a child that waits for it for ever, and holds the pipe.
+	cmd.SysProcAttr.Setpgid, cmd.WaitDelay = true, time.Second
 	err = cmd.Start()
 	closeAll(cmd.ExtraFiles)
 	if err == nil {
 		limited, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		defer context.AfterFunc(limited, func() { _ = cmd.Process.Kill() })()
+		defer context.AfterFunc(limited, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })()
 		err = cmd.Wait()
 	}
 	if said := strings.TrimSpace(output.String()); err != nil || said != "confined" {

@@ -308,6 +308,12 @@ func (c *cloud) shared(t *testing.T) {
 	t.Run("RefusesTokens", c.refusesTokens)
 	t.Run("ReadersOnlyRead", c.readersOnlyRead)
 	t.Run("MissingBucket", c.missingBucket)
+	t.Run("ListsAWholeBucket", func(t *testing.T) {
+		c.seed(t, "other", "whole/a")
+		if objects, err := list(t, c.open(t, c.hc, "other", c.identity(nil), c.access("other", "", false)), ""); len(objects) == 0 || err != nil {
+			t.Errorf("got %v, %v", objects, err)
+		}
+	})
 }
 
 func (c *cloud) benchmark(b *testing.B) {
