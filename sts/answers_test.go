@@ -116,6 +116,7 @@ func TestSAMLAnswers(t *testing.T) {
 		answer(1, change...).wantRefusal(reason)
 	}
 	brief := answer(1, "<AuthnStatement ", `<AuthnStatement SessionNotOnOrAfter="@LATER" `).wantForm("continueForm")
+	answer(1).told() // in another browser, and with no such limit
 	r.Advance(61 * time.Minute)
 	brief.open(r.authorizeURL()).wantForm("loginForm")
 	r.newTab().open(r.authorizeURL("whr", "uni", "prompt", "login")).answer(1, `AuthnInstant="@NOW"`, `AuthnInstant="2020-01-01T00:00:00Z"`).wantRefusal("fresh sign-in")

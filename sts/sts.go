@@ -106,10 +106,10 @@ func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limi
 	s.upstream = &upstream.Server{URL: host, DB: db, Box: box, Trust: s.Trust, Pipeline: p, Login: browser, Throttle: limits, HTTP: s.hc, Now: p.Now}
 	s.login, browser.Upstream = browser, s.upstream
 	oauthServer := &oauth.Server{DB: db, Trust: s.Trust, Pipeline: p, Login: browser, Throttle: limits, Trail: p.Trail, HTTP: s.hc, Now: p.Now}
-	samlServer := &saml.Server{URL: host, DB: db, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
-	wsfedServer := &wsfed.Server{URL: host, Decrypters: s.upstream.Decrypters, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
+	samlServer := &saml.Server{URL: host, DB: db, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now, Provider: s.upstream.AsParty}
+	wsfedServer := &wsfed.Server{URL: host, Upstream: s.upstream, Trust: s.Trust, Pipeline: p, Login: browser, Now: p.Now}
 	browser.Tellers = map[string]login.Teller{oauth.Protocol: oauthServer.Tell, wsfed.Protocol: wsfedServer.Tell}
-	browser.Tour, browser.SignIns = samlServer, oauthServer
+	browser.Tour, browser.SignIns, s.upstream.SAML = samlServer, oauthServer, samlServer
 	api := &admin.API{Trust: s.Trust, Pipeline: p, Trail: p.Trail}
 
 	for _, part := range []interface{ Mount(*http.ServeMux) }{

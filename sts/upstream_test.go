@@ -141,7 +141,7 @@ func TestAProviderThatCannotBeAskedIsTrustedForATime(t *testing.T) {
 
 func TestATripEndsInTheBrowserThatBeganIt(t *testing.T) {
 	each(t, func(t *testing.T, r rig) {
-		home := r.trusting("oidc", "", "")
+		home := r.trusting("oidc", ", sign_out: false", "")
 		begin := func(b *tab) *tab { return b.open(r.authorizeURL("whr", "partner")).carry(home.newTab()).signIn() }
 		begin(r.newTab()).carry(r.newTab().open(r.authorizeURL())).wantRefusal("another browser")
 

@@ -15,6 +15,7 @@ import (
 	"hansa/internal/database"
 	"hansa/internal/seal"
 	"hansa/sts/identity"
+	"hansa/sts/once"
 	"hansa/sts/throttle"
 	"hansa/sts/trail"
 )
@@ -192,8 +193,7 @@ func Forget(ctx context.Context, tx *database.Tx, person, device string) error {
 
 // Collect deletes the browsers that are known no more.
 func (s *Store) Collect(ctx context.Context) error {
-	_, err := s.DB.Exec(ctx, `DELETE FROM sts_devices WHERE expires_at <= $1`, s.Now().UnixMilli())
-	return err
+	return once.Expire(ctx, s.DB, s.Now(), "sts_devices")
 }
 
 // NewAppKey returns a key for an authenticator app, as the base32 of 160 bits.

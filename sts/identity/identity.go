@@ -24,6 +24,9 @@ type Principal struct {
 	// Mark is like Epoch, for what an operator does here to another provider's person.
 	Mark int64 `json:"mark,omitempty"`
 
+	// Until is when another token service wants this sign-in to end, if it says. A job outlives that.
+	Until time.Time `json:"until,omitzero"`
+
 	Method string `json:"method,omitempty"` // a value of claims.AuthMethod; none is a password
 	// Factor is when a second factor was checked, if one was.
 	Factor time.Time `json:"factor,omitzero"`

@@ -124,24 +124,12 @@ func (l *Login) listSessions(ctx context.Context, own *Session) (items []pages.I
 	return items, err
 }
 
-// endOther ends another browser's session, which is then a new device again. Only the
-// applications that have a back channel can be told.
+// endOther ends another browser's session, which is then a new device again.
 func (l *Login) endOther(ctx context.Context, own *Session, named string) error {
 	sessions, err := l.sessionsOf(ctx, own.ID())
 	i := slices.IndexFunc(sessions, func(s listed) bool { return handle(s.key) == named })
 	if err != nil || i < 0 {
 		return err
 	}
-	var ended Session
-	ctx = context.WithoutCancel(ctx)
-	err = l.Trail.Done(ctx, audit.Event{Action: signOutEvent.Action, Actor: own.ID()}, func(tx *database.Tx) (err error) {
-		if ended.participants, err = l.end(ctx, tx, sessions[i].key); err != nil {
-			return err
-		}
-		return factors.Forget(ctx, tx, own.ID(), sessions[i].device)
-	})
-	if err == nil {
-		l.tell(ctx, ended.Participants(), new(Leaving))
-	}
-	return err
+	return l.EndUnseen(ctx, sessions[i].key, func(tx *database.Tx) error { return factors.Forget(ctx, tx, own.ID(), sessions[i].device) })
 }

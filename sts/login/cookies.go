@@ -16,6 +16,10 @@ const (
 	deviceCookie  = "hansa-device"
 	// manualCookie is left by a sign-out, after which neither Kerberos nor a Home may sign the browser in again unasked.
 	manualCookie = "hansa-manual"
+	// leavingCookie names a sign-out whose browser is away at a Home.
+	leavingCookie = "hansa-leaving"
+	// framedCookie can only end a session. It alone is sent from another site's frame, where a Home may put its sign-out.
+	framedCookie = "hansa-framed"
 )
 
 // Show sends a page whose form posts back to the request's URL, with the value
@@ -73,8 +77,12 @@ func (l *Login) cookie(r *http.Request, name string) string {
 
 // setCookie sets one that lasts for life, or for 0 until the browser closes.
 func (l *Login) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
-	http.SetCookie(w, &http.Cookie{
+	cookie := &http.Cookie{
 		Name: l.cookieName(name), Value: value, Path: "/", MaxAge: int(life.Seconds()),
 		Secure: l.HTTPS, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-	})
+	}
+	if name == framedCookie && l.HTTPS {
+		cookie.SameSite = http.SameSiteNoneMode
+	}
+	http.SetCookie(w, cookie)
 }

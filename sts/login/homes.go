@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"hansa/internal/database"
 	"hansa/sts/claims"
 	"hansa/sts/identity"
 	"hansa/sts/pages"
@@ -26,6 +27,15 @@ type Trip struct {
 	Again bool `json:"-"`
 }
 
+// An Arrival is the end of a Trip. The zero Arrival is a sign-in here.
+type Arrival struct {
+	Participant
+	// Framed says that the Home may sign the browser out from a frame.
+	Framed bool
+	// Keep runs in the transaction that begins the session with that key.
+	Keep func(tx *database.Tx, key string) error
+}
+
 // Upstream is all the Homes. A method that takes admits leaves out the providers that it refuses.
 type Upstream interface {
 	// Has reports whether a provider is another token service.
@@ -40,6 +50,8 @@ type Upstream interface {
 	ForFactor(identity.Principal) (Home, bool)
 	// Send sends the browser away, and calls Begin when it is back. If it fails, it has written nothing.
 	Send(http.ResponseWriter, *http.Request, Home, Trip) error
+	// SignOut is Tour.Visit for a Home.
+	SignOut(http.ResponseWriter, *http.Request, Participant, Leaving) error
 	// Onward returns what to add to a page's Onward, if its form may lead to a Home.
 	Onward() string
 }

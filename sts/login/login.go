@@ -63,7 +63,7 @@ func (l *Login) Migrate(ctx context.Context) error { return l.DB.Migrate(ctx, "s
 
 // Mount adds the routes that belong to no protocol.
 func (l *Login) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+leavingPath, l.leavingPage)
+	mux.HandleFunc("GET "+leavingPath, func(w http.ResponseWriter, r *http.Request) { l.resumeLeaving(w, r, r.FormValue("id")) })
 	mux.HandleFunc("GET "+pages.AccountPath, l.accountPage)
 	mux.HandleFunc("POST "+pages.AccountPath, l.accountPage)
 	mux.HandleFunc("GET "+pages.LogoPath, func(w http.ResponseWriter, r *http.Request) { l.Options.Load().Brand.ServeLogo(w, r) })

@@ -57,7 +57,11 @@ func (l *Login) Problem(w http.ResponseWriter, r *http.Request, about audit.Even
 	if identity.IsRefusal(err) {
 		status = http.StatusBadRequest
 	}
-	l.Page(w, status, problem(l.Trail.Explain(r.Context(), about, err)))
+	page := problem(l.Trail.Explain(r.Context(), about, err))
+	if about.Action == signOutEvent.Action {
+		page.Title = "Cannot sign you out"
+	}
+	l.Page(w, status, page)
 }
 
 func problem(message string) pages.Page {

@@ -7,23 +7,20 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"hansa/internal/audit"
 	"hansa/internal/database"
-	"hansa/sts/assertion"
 	"hansa/sts/identity"
+	"hansa/sts/once"
 	"hansa/sts/pipeline"
 	"hansa/sts/secret"
 	"hansa/sts/trail"
 	"hansa/sts/trust"
 )
 
-const (
-	sessionLifetime = 8 * time.Hour
-	maxParticipants = 256 << 10 // bytes
-)
+// SessionLifetime is how long a browser stays signed in.
+const SessionLifetime = 8 * time.Hour
 
 var (
 	// ErrNoSession means that the browser has no session that counts.
@@ -42,19 +39,6 @@ type Session struct {
 	began                time.Time
 }
 
-// A Participant is a party that must be told when a session ends.
-type Participant struct {
-	Protocol string           `json:"protocol"`
-	Party    string           `json:"party"` // an identifier, or a client's id
-	Index    string           `json:"index,omitempty"`
-	Name     assertion.NameID `json:"name,omitzero"`
-	Reply    string           `json:"reply,omitempty"`
-}
-
-// Index returns what a party knows the session with that key by. No two parties
-// have the same, so they cannot match their visitors by it.
-func Index(key, party string) string { return "_" + secret.Hash(key + "\x00" + party)[:40] }
-
 // Request starts a request for the session's person.
 func (s *Session) Request(flow string, format pipeline.Format, party trust.Party) pipeline.Request {
 	return pipeline.Request{Flow: flow, Format: format, Party: party, Person: &s.Principal, Known: &s.Person, Session: Index(s.Key, party.Identifier)}
@@ -65,18 +49,6 @@ func For(party trust.Party, wish Wish) Prompt {
 	return Prompt{Wish: wish, App: party.Name, Party: &party, Requests: func(s *Session) []pipeline.Request {
 		return []pipeline.Request{{Party: party, Person: &s.Principal, Known: &s.Person}}
 	}}
-}
-
-// Join adds a participant, in the transaction that gives it a token.
-func (s *Session) Join(ctx context.Context, tx *database.Tx, p Participant) error {
-	line, err := json.Marshal(p)
-	switch {
-	case err != nil || strings.Contains(s.participants, string(line)):
-		return err
-	case len(s.participants) > maxParticipants:
-		return identity.Refuse("the session has signed in to too many applications; sign out first")
-	}
-	return onSession(ctx, tx, `UPDATE sts_sessions SET participants = participants || $2 WHERE id = $1`, s.Key, string(line)+"\n")
 }
 
 // Hold refuses if a session has ended, and keeps it from ending during the transaction.
@@ -90,18 +62,6 @@ func onSession(ctx context.Context, tx *database.Tx, query string, args ...any) 
 		return errSignedOut
 	}
 	return err
-}
-
-// Participants returns the session's participants, each once.
-func (s *Session) Participants() (all []Participant) {
-	seen := map[Participant]bool{}
-	for line := range strings.Lines(s.participants) {
-		var p Participant
-		if json.Unmarshal([]byte(line), &p) == nil && !seen[p] {
-			all, seen[p] = append(all, p), true
-		}
-	}
-	return all
 }
 
 // Stored returns the browser's session without asking whether it still counts,
@@ -120,7 +80,7 @@ func (l *Login) Stored(r *http.Request) (s Session, err error) {
 	} else if err != nil {
 		return s, err
 	}
-	s.began, err = time.UnixMilli(expires).Add(-sessionLifetime), json.Unmarshal(principal, &s.Principal)
+	s.began, err = time.UnixMilli(expires).Add(-SessionLifetime), json.Unmarshal(principal, &s.Principal)
 	s.From = trail.OriginOf(r.Context()).Place
 	return s, err
 }
@@ -141,10 +101,10 @@ func (l *Login) Current(r *http.Request, wish Wish) (Session, error) {
 
 // Begin gives the browser a new cookie, for someone who has just signed in here or at a Home. The
 // participants of a session that it had pass to the new one, so that the next sign-out still reaches them.
-func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Principal, home string) (s Session, err error) {
+func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Principal, from Arrival) (s Session, err error) {
 	ctx, seen := r.Context(), l.device(r)
 	event := audit.Event{Action: "session.begin", Actor: who.ID()}
-	met := seen.meet(who, home)
+	met := seen.meet(who, from.Home)
 	s = Session{Principal: who, Key: rand.Text(), device: secret.Hash(met.ID), began: l.Now()}
 	s.From = trail.OriginOf(ctx).Place
 	if s.Person, err = l.Pipeline.Accept(ctx, who, false); err == nil && seen.ID != "" {
@@ -172,9 +132,12 @@ func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Princ
 		default:
 			s.participants, err = l.end(ctx, tx, old.Key)
 		}
+		if err == nil && from.isHome() {
+			s.participants, err = withHome(s.participants, from.Participant), from.Keep(tx, s.Key)
+		}
 		if err == nil {
 			_, err = tx.Exec(ctx, `INSERT INTO sts_sessions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-				s.Key, secret.Hash(cookie), string(principal), s.participants, s.began.Add(sessionLifetime).UnixMilli(), who.ID(), describe(r.UserAgent()), s.device)
+				s.Key, secret.Hash(cookie), string(principal), s.participants, s.began.Add(SessionLifetime).UnixMilli(), who.ID(), describe(r.UserAgent()), s.device)
 		}
 		if err == nil && who.HasFactor() {
 			err = l.Factors.Remember(ctx, tx, who.ID(), s.device)
@@ -185,6 +148,11 @@ func (l *Login) Begin(w http.ResponseWriter, r *http.Request, who identity.Princ
 		return Session{}, err
 	}
 	l.setCookie(w, sessionCookie, cookie, 0)
+	if from.Framed {
+		l.setCookie(w, framedCookie, l.seal(framedCookie, s.Key, SessionLifetime), 0)
+	} else if l.cookie(r, framedCookie) != "" {
+		l.setCookie(w, framedCookie, "", -time.Second)
+	}
 	if l.cookie(r, manualCookie) != "" {
 		l.setCookie(w, manualCookie, "", -time.Second)
 	}
@@ -231,8 +199,7 @@ func (l *Login) end(ctx context.Context, tx *database.Tx, key string) (participa
 
 // Collect deletes expired sessions.
 func (l *Login) Collect(ctx context.Context) error {
-	_, err := l.DB.Exec(ctx, `DELETE FROM sts_sessions WHERE expires_at <= $1`, l.Now().UnixMilli())
-	return err
+	return once.Expire(ctx, l.DB, l.Now(), "sts_sessions")
 }
 
 // Lasts returns the SQL condition that the session whose key is in a column has not ended by a time.

@@ -113,7 +113,7 @@ func (v *visit) byPassword() (Session, bool) {
 	who, err := v.check(v.ctx, "session.begin", attempt)
 	var session Session
 	if err == nil {
-		session, err = v.Begin(v.w, v.r, who, "")
+		session, err = v.Begin(v.w, v.r, who, Arrival{})
 	}
 	switch {
 	case err == nil:
@@ -153,7 +153,7 @@ func (v *visit) byTicket(asked bool) (Session, bool) {
 	}
 	var session Session
 	if err == nil {
-		session, err = v.Begin(v.w, v.r, who, "")
+		session, err = v.Begin(v.w, v.r, who, Arrival{})
 	}
 	if err != nil {
 		v.signInForm(v.explain(err))

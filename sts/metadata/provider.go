@@ -17,7 +17,8 @@ import (
 type Provider struct {
 	Name           string
 	SignOn         []Endpoint // for SAML 2.0
-	Passive        string     // for WS-Federation
+	Logouts        []Endpoint
+	Passive        string // for WS-Federation
 	Signing        []Certificate
 	WantsSignature bool
 	ValidUntil     time.Time // or zero
@@ -73,6 +74,7 @@ func (d *descriptor) provider(ends time.Time) *Provider {
 		switch {
 		case i < len(d.IDP) && slices.Contains(strings.Fields(r.Protocols), xmldoc.SAML2P):
 			p.SignOn = append(p.SignOn, endpoints(r.SignOn, Redirect, Post)...)
+			p.Logouts = append(p.Logouts, endpoints(r.Logouts, Redirect, Post)...)
 			p.WantsSignature = p.WantsSignature || xmldoc.IsTrue(r.WantsSignature)
 		case strings.HasSuffix(r.Type, "SecurityTokenServiceType") && len(r.Passive) > 0 && network.CheckURL(strings.TrimSpace(r.Passive[0])) == nil:
 			p.Passive = strings.TrimSpace(r.Passive[0])

@@ -5,7 +5,6 @@ package oauth
 import (
 	"context"
 	"embed"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"hansa/internal/database"
 	"hansa/sts/keys"
 	"hansa/sts/login"
+	"hansa/sts/once"
 	"hansa/sts/pipeline"
 	"hansa/sts/throttle"
 	"hansa/sts/trail"
@@ -114,10 +114,5 @@ func (s *Server) keys(r *http.Request) (any, error) {
 
 // Collect deletes expired rows.
 func (s *Server) Collect(ctx context.Context) error {
-	var errs []error
-	for _, table := range []string{"sts_codes", "sts_device_codes", "sts_sign_ins", "sts_job_grants"} {
-		_, err := s.DB.Exec(ctx, `DELETE FROM `+table+` WHERE expires_at <= $1`, s.Now().UnixMilli())
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return once.Expire(ctx, s.DB, s.Now(), "sts_codes", "sts_device_codes", "sts_sign_ins", "sts_job_grants")
 }

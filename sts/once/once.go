@@ -63,6 +63,15 @@ func Take(ctx context.Context, q database.Querier, k Key, now time.Time, value a
 
 // Collect deletes what has expired, even by the clock of a node that is behind.
 func Collect(ctx context.Context, db *database.DB, now time.Time) error {
-	_, err := db.Exec(ctx, `DELETE FROM sts_once WHERE expires_at <= $1`, now.Add(-Skew).UnixMilli())
-	return err
+	return Expire(ctx, db, now.Add(-Skew), "sts_once")
+}
+
+// Expire deletes the rows of some tables whose expires_at has come.
+func Expire(ctx context.Context, db *database.DB, now time.Time, tables ...string) error {
+	var errs []error
+	for _, table := range tables {
+		_, err := db.Exec(ctx, `DELETE FROM `+table+` WHERE expires_at <= $1`, now.UnixMilli())
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }

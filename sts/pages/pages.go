@@ -68,6 +68,7 @@ type Page struct {
 	Codes                 []string
 	Sessions, Factors     []Item
 
+	Framed bool     // another site may show it in a frame, as it has nothing to be tricked into pressing
 	Frames []string // addresses to load unseen
 	Links  []Link
 }
@@ -85,14 +86,17 @@ func Show(w http.ResponseWriter, status int, page Page) {
 	if err := templates().ExecuteTemplate(&body, page.Template+".html", page); err != nil {
 		panic(err) // the templates and their data are fixed at build time
 	}
-	allowed := strings.TrimSpace("frame-ancestors 'none'; form-action 'self' " + page.Onward)
+	allowed := strings.TrimSpace("form-action 'self' " + page.Onward)
+	if !page.Framed {
+		allowed = "frame-ancestors 'none'; " + allowed
+		w.Header().Set("X-Frame-Options", "DENY")
+	}
 	if page.Passkey != "" {
 		allowed += "; script-src " + source(script)
 	}
 	if len(page.Frames) > 0 {
 		allowed += "; frame-src https: http:"
 	}
-	w.Header().Set("X-Frame-Options", "DENY")
 	w.Header().Set("Referrer-Policy", "same-origin")
 	send(w, status, policy+"; "+allowed, body.Bytes())
 }

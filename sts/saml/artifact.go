@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/beevik/etree"
-	"github.com/crewjam/saml"
 
 	"hansa/sts/identity"
 	"hansa/sts/once"
@@ -43,9 +42,9 @@ func (s *Server) sendArtifact(w http.ResponseWriter, r *http.Request, party trus
 func (s *Server) resolve(w http.ResponseWriter, r *http.Request) {
 	var m message
 	response, err := s.takeArtifact(r, &m)
-	outcome := status{code: saml.StatusSuccess}
+	outcome := status{code: Success}
 	if err != nil {
-		outcome = status{saml.StatusRequester, saml.StatusRequestDenied, s.Login.Trail.Explain(r.Context(), event(m.party), err)}
+		outcome = status{requester, requestDenied, s.Login.Trail.Explain(r.Context(), event(m.party), err)}
 	}
 	reply := s.newResponse("ArtifactResponse", "", m.id, outcome)
 	if err == nil {
@@ -53,7 +52,7 @@ func (s *Server) resolve(w http.ResponseWriter, r *http.Request) {
 		// The signature is made over the canonical form, in which the response repeats no namespace.
 		response.RemoveAttr("xmlns:samlp")
 		if err = s.sign(r.Context(), m.party, reply); err != nil {
-			reply = s.newResponse("ArtifactResponse", "", m.id, status{code: saml.StatusResponder, message: s.Login.Trail.Failed(r.Context(), err)})
+			reply = s.newResponse("ArtifactResponse", "", m.id, status{code: responder, message: s.Login.Trail.Failed(r.Context(), err)})
 		}
 		response.CreateAttr("xmlns:samlp", xmldoc.SAML2P)
 	}

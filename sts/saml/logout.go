@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crewjam/saml"
-
+	"hansa/internal/audit"
 	"hansa/sts/identity"
 	"hansa/sts/login"
 	"hansa/sts/once"
@@ -20,6 +19,7 @@ import (
 // A logoutRequest is a party's checked request to end a session.
 type logoutRequest struct {
 	Party   string   `json:"party"`
+	Home    string   `json:"home,omitempty"` // set if the party is one
 	ID      string   `json:"id"`
 	State   string   `json:"state,omitempty"`
 	Name    string   `json:"name,omitempty"`
@@ -43,6 +43,9 @@ func (s *Server) logout(w http.ResponseWriter, r *http.Request, m message) error
 		}
 	}
 	request := logoutRequest{Party: m.party.Identifier, ID: m.id, State: m.state, Name: xmldoc.Value(m.root, xmldoc.SAML2, "NameID")}
+	if m.fromHome {
+		request.Home = m.party.Name
+	}
 	for _, index := range m.root.SelectElements("SessionIndex") {
 		request.Indexes = append(request.Indexes, strings.TrimSpace(xmldoc.Text(index)))
 	}
@@ -71,10 +74,10 @@ func (s *Server) signOutPage(w http.ResponseWriter, r *http.Request) {
 
 // signOut ends the browser's session if that is the one that the party means.
 func (s *Server) signOut(w http.ResponseWriter, r *http.Request, request logoutRequest) {
-	leaving := login.Leaving{Asker: login.Participant{Party: request.Party}, RequestID: request.ID, State: request.State}
+	leaving := login.Leaving{Asker: login.Participant{Party: request.Party, Home: request.Home}, RequestID: request.ID, State: request.State}
 	session, err := s.Login.Stored(r)
 	if err != nil && !errors.Is(err, login.ErrNoSession) {
-		s.Login.Problem(w, r, event(trust.Party{}), err)
+		s.Login.Problem(w, r, audit.Event{Action: "session.end"}, err)
 		return
 	}
 	for _, p := range session.Participants() {
@@ -93,8 +96,13 @@ func visitKey(party trust.Party, id string) once.Key {
 	return once.Key{Kind: "sign-out", Party: party.Identifier, ID: id}
 }
 
-func (s *Server) logoutParty(identifier string) (trust.Party, error) {
-	party, err := s.Trust.XMLParty(identifier, s.Now())
+func (s *Server) logoutParty(p login.Participant) (party trust.Party, err error) {
+	var trusted bool
+	if p.Home == "" {
+		party, err = s.Trust.XMLParty(p.Party, s.Now())
+	} else if party, trusted = s.Provider(p.Party); !trusted {
+		err = errors.New("it is no longer trusted")
+	}
 	if err == nil && len(party.XML.Logouts) == 0 {
 		err = errors.New("it has no logout address")
 	}
@@ -103,14 +111,16 @@ func (s *Server) logoutParty(identifier string) (trust.Party, error) {
 
 // Visit implements login.Tour.
 func (s *Server) Visit(w http.ResponseWriter, r *http.Request, p login.Participant, leaving login.Leaving) error {
-	party, err := s.logoutParty(p.Party)
+	party, err := s.logoutParty(p)
 	if err != nil || p.Name.Value == "" {
 		return cmp.Or(err, errors.New("it was given no name identifier"))
 	}
 	to, until := party.XML.Logouts[0], s.Now().Add(login.LeavingTime)
 	request := s.newMessage("LogoutRequest", "Destination", to.URL, "NotOnOrAfter", xmldoc.Time(until))
 	request.AddChild(p.Name.Element("xmlns", xmldoc.SAML2))
-	xmldoc.Add(request, "samlp:SessionIndex").SetText(p.Index)
+	if p.Index != "" {
+		xmldoc.Add(request, "samlp:SessionIndex").SetText(p.Index)
+	}
 	if err := once.Put(r.Context(), s.DB, visitKey(party, xmldoc.Attr(request, "ID")), leaving, until); err != nil {
 		return err
 	}
@@ -125,7 +135,7 @@ func (s *Server) loggedOut(w http.ResponseWriter, r *http.Request, m message) er
 		return err
 	}
 	err := m.mustBeSigned()
-	if code := xmldoc.Attr(xmldoc.Child(xmldoc.Child(m.root, xmldoc.SAML2P, "Status"), xmldoc.SAML2P, "StatusCode"), "Value"); code != saml.StatusSuccess {
+	if code := xmldoc.Attr(xmldoc.Child(xmldoc.Child(m.root, xmldoc.SAML2P, "Status"), xmldoc.SAML2P, "StatusCode"), "Value"); code != Success {
 		err = fmt.Errorf("it answered %.100q", code)
 	}
 	if err != nil {
@@ -138,13 +148,13 @@ func (s *Server) loggedOut(w http.ResponseWriter, r *http.Request, m message) er
 
 // Answer implements login.Tour.
 func (s *Server) Answer(w http.ResponseWriter, r *http.Request, leaving login.Leaving) error {
-	party, err := s.logoutParty(leaving.Asker.Party)
+	party, err := s.logoutParty(leaving.Asker)
 	if err != nil {
 		return err
 	}
-	to, outcome := party.XML.Logouts[0], status{code: saml.StatusSuccess}
+	to, outcome := party.XML.Logouts[0], status{code: Success}
 	if leaving.Partial {
-		outcome.detail = saml.StatusPartialLogout
+		outcome.detail = partialLogout
 	}
 	response := s.newResponse("LogoutResponse", cmp.Or(to.ResponseURL, to.URL), leaving.RequestID, outcome)
 	return s.send(w, r, party, to.Binding, "SAMLResponse", response, leaving.State)

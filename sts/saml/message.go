@@ -42,7 +42,11 @@ type message struct {
 	id     string
 	state  string
 	signed bool
+	// fromHome says that the party is one at which people sign in.
+	fromHome bool
 }
+
+func (m *message) isLogout() bool { return m.root != nil && strings.HasPrefix(m.root.Tag, "Logout") }
 
 // useBy is when any message has become too old, with the time that it may be parked.
 const useBy = 2*once.Skew + login.ParkTime
@@ -104,19 +108,17 @@ func (s *Server) check(m *message, path string, detached func(trust.Party) error
 	}
 	now := s.Now()
 	m.issuer = xmldoc.Value(m.root, xmldoc.SAML2, "Issuer")
-	if m.party, err = s.Trust.XMLParty(m.issuer, now); err != nil {
-		return err
+	if m.party, err = s.Trust.XMLParty(m.issuer, now); err == nil {
+		err = m.verify(detached)
 	}
-	switch {
-	case len(m.party.XML.Signing) == 0 && !m.party.XML.SignsRequests: // as in AD FS, there is nothing to check it by
-	case detached != nil:
-		m.signed, err = true, detached(m.party)
-	case m.root.FindElement(".//Signature") != nil:
-		m.signed = true
-		m.root, err = xmldoc.Verify(m.root, metadata.Parse(m.party.XML.Signing...), m.party.XML.SHA1Requests)
+	if m.isLogout() && (err != nil || m.party.Identifier != m.issuer) {
+		if home, ok := s.Provider(m.issuer); ok {
+			m.party, m.fromHome = home, true
+			err = m.verify(detached)
+		}
 	}
 	if err != nil {
-		return identity.Refuse("the signature of %s does not hold: %s", m.party.Name, err)
+		return err
 	}
 	m.id = xmldoc.Attr(m.root, "ID")
 	destination := xmldoc.Attr(m.root, "Destination")
@@ -129,6 +131,25 @@ func (s *Server) check(m *message, path string, detached func(trust.Party) error
 	case destination != "" && !IsAddress(destination, s.URL+path), destination == "" && m.signed && path == Path:
 		return identity.Refuse("the message is addressed to %.200q, and not to this server", destination)
 	}
+	return nil
+}
+
+func (m *message) verify(detached func(trust.Party) error) (err error) {
+	covered := m.root
+	switch {
+	case len(m.party.XML.Signing) == 0 && !m.party.XML.SignsRequests: // as in AD FS, there is nothing to check it by
+		return nil
+	case detached != nil:
+		err = detached(m.party)
+	case m.root.FindElement(".//Signature") != nil:
+		covered, err = xmldoc.Verify(m.root, metadata.Parse(m.party.XML.Signing...), m.party.XML.SHA1Requests)
+	default:
+		return nil
+	}
+	if err != nil {
+		return identity.Refuse("the signature of %s does not hold: %s", m.party.Name, err)
+	}
+	m.root, m.signed = covered, true
 	return nil
 }
 

@@ -44,6 +44,8 @@ type Server struct {
 	Pipeline *pipeline.Pipeline
 	Login    *login.Login
 	Now      func() time.Time
+	// Provider describes a token service at which people sign in, as a party to their sign-out.
+	Provider func(identifier string) (trust.Party, bool)
 }
 
 // Mount adds the routes other than Path, which WS-Federation shares.
@@ -73,7 +75,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if err != nil {
-		s.Login.Problem(w, r, event(m.party), err)
+		about := event(m.party)
+		if m.isLogout() {
+			about.Action = "session.end"
+		}
+		s.Login.Problem(w, r, about, err)
 	}
 }
 
@@ -92,6 +98,21 @@ func NewMessage(issuer string, now time.Time, tag string, attributes ...string) 
 	xmldoc.Add(e, "Issuer", "xmlns", xmldoc.SAML2).SetText(issuer)
 	return e
 }
+
+// Success is the status of a request that was granted.
+const Success = statusPrefix + "Success"
+
+const (
+	statusPrefix        = "urn:oasis:names:tc:SAML:2.0:status:"
+	requester           = statusPrefix + "Requester"
+	responder           = statusPrefix + "Responder"
+	requestDenied       = statusPrefix + "RequestDenied"
+	noAuthnContext      = statusPrefix + "NoAuthnContext"
+	noPassive           = statusPrefix + "NoPassive"
+	invalidNameIDPolicy = statusPrefix + "InvalidNameIDPolicy"
+	unknownPrincipal    = statusPrefix + "UnknownPrincipal"
+	partialLogout       = statusPrefix + "PartialLogout"
+)
 
 // A status is a response's outcome. Its detail and message may be empty.
 type status struct{ code, detail, message string }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/beevik/etree"
-	"github.com/crewjam/saml"
 
 	"hansa/internal/database"
 	"hansa/sts/assertion"
@@ -59,7 +58,7 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, m message)
 	}
 	switch request.Method, err = method(xmldoc.Child(m.root, xmldoc.SAML2P, "RequestedAuthnContext"), &request.Wish); {
 	case err != nil:
-		s.decline(w, r, m.party, request, saml.StatusNoAuthnContext, err)
+		s.decline(w, r, m.party, request, noAuthnContext, err)
 	case r.Method == http.MethodPost:
 		http.Redirect(w, r, s.Login.Park(signInPath, request), http.StatusSeeOther)
 	default:
@@ -164,13 +163,13 @@ func (s *Server) signOn(w http.ResponseWriter, r *http.Request, party trust.Part
 	switch {
 	case err == nil:
 	case errors.Is(err, login.ErrNoSession), request.Passive && errors.Is(err, pipeline.ErrNoFactor):
-		s.decline(w, r, party, request, saml.StatusNoPassive, nil)
+		s.decline(w, r, party, request, noPassive, nil)
 	case errors.Is(err, pipeline.ErrNameFormat):
-		s.decline(w, r, party, request, saml.StatusInvalidNameIDPolicy, err)
+		s.decline(w, r, party, request, invalidNameIDPolicy, err)
 	case errors.Is(err, pipeline.ErrOtherPerson):
-		s.decline(w, r, party, request, saml.StatusUnknownPrincipal, err)
+		s.decline(w, r, party, request, unknownPrincipal, err)
 	case request.Passive && identity.IsRefusal(err):
-		s.decline(w, r, party, request, saml.StatusRequestDenied, err)
+		s.decline(w, r, party, request, requestDenied, err)
 	default: // few parties would show the person why
 		s.Login.Problem(w, r, event(party), err)
 	}
@@ -192,14 +191,14 @@ func (s *Server) grant(w http.ResponseWriter, r *http.Request, party trust.Party
 	if err != nil {
 		return err
 	}
-	response := s.newResponse("Response", request.Recipient, request.InResponseTo, status{code: saml.StatusSuccess})
+	response := s.newResponse("Response", request.Recipient, request.InResponseTo, status{code: Success})
 	response.AddChild(tokens.Assertion)
 	return s.deliver(w, r, party, request, response, party.XML.SignResponse)
 }
 
 // decline tells the party that it gets no assertion.
 func (s *Server) decline(w http.ResponseWriter, r *http.Request, party trust.Party, request signOn, detail string, reason error) {
-	outcome := status{code: saml.StatusResponder, detail: detail}
+	outcome := status{code: responder, detail: detail}
 	if reason != nil {
 		outcome.message = s.Login.Trail.Explain(r.Context(), event(party), reason)
 	}

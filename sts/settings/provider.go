@@ -77,6 +77,7 @@ type TokenService struct {
 	TrustSecondFactor config.List      `yaml:"trust_second_factor,omitempty"`
 	TrustFor          config.Duration  `yaml:"trust_for,omitempty"`
 	Skew              *config.Duration `yaml:"skew,omitempty"`
+	SignOut           *bool            `yaml:"sign_out,omitempty"`
 }
 
 // OverXML is for SAML 2.0 and WS-Federation.
@@ -270,6 +271,7 @@ func (l *loader) addUpstream(given Provider) (err error) {
 		Name: given.Name, Title: given.Title, Type: given.Type, Domains: given.Domains, Groups: given.Groups,
 		SubjectClaim: given.SubjectClaim, GroupsClaim: given.GroupsClaim, GroupsStore: given.GroupsFrom.Store, GroupsQuery: given.GroupsFrom.Query,
 		SecondFactor: given.TrustSecondFactor, Skew: time.Duration(*cmp.Or(given.Skew, &skew)), TrustFor: cmp.Or(time.Duration(given.TrustFor), upstream.DefaultTrustFor),
+		NoSignOut: given.SignOut != nil && !*given.SignOut,
 	}
 	switch {
 	case p.Skew > once.Skew:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hansa/internal/database"
+	"hansa/sts/once"
 	"hansa/sts/secret"
 )
 
@@ -110,6 +111,5 @@ func (t *Throttle) undo(ctx context.Context, succeeded bool, limits []Limit) err
 
 // Collect deletes the counts whose window has passed.
 func (t *Throttle) Collect(ctx context.Context) error {
-	_, err := t.db.Exec(ctx, `DELETE FROM sts_throttle WHERE expires_at <= $1`, t.now().UnixMilli())
-	return err
+	return once.Expire(ctx, t.db, t.now(), "sts_throttle")
 }

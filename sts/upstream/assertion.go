@@ -108,7 +108,8 @@ func (c *reading) readSAML2(a *etree.Element, expires time.Time) (time.Time, err
 	subject := cmp.Or(xmldoc.Child(a, xmldoc.SAML2, "Subject"), new(etree.Element))
 	c.said.addXML(claims.NameID, xmldoc.Child(subject, xmldoc.SAML2, "NameID"))
 	if statement := a.SelectElement("AuthnStatement"); statement != nil {
-		c.said.SignedIn, c.said.Ends = parseTime(xmldoc.Attr(statement, "AuthnInstant")), parseTime(xmldoc.Attr(statement, "SessionNotOnOrAfter"))
+		c.said.SignedIn = parseTime(xmldoc.Attr(statement, "AuthnInstant"))
+		c.session.ID, c.session.Ends = xmldoc.Attr(statement, "SessionIndex"), parseTime(xmldoc.Attr(statement, "SessionNotOnOrAfter"))
 		c.said.Methods = []string{xmldoc.Value(statement.SelectElement("AuthnContext"), xmldoc.SAML2, "AuthnContextClassRef")}
 	} else if c.requestID != "" {
 		return expires, c.refuse("does not say that anyone signed in")

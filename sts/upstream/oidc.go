@@ -38,6 +38,7 @@ type discovery struct {
 	Token     string   `json:"token_endpoint"`
 	Keys      string   `json:"jwks_uri"`
 	Userinfo  string   `json:"userinfo_endpoint"`
+	Logout    string   `json:"end_session_endpoint"`
 	Scopes    []string `json:"scopes_supported"`
 	Methods   []string `json:"token_endpoint_auth_methods_supported"`
 
@@ -169,6 +170,17 @@ func (s *Server) receiveOIDC(r *http.Request, p *Provider, t *trip) (*statement,
 	said, err := s.readIDToken(ctx, p, d, token, t.Nonce)
 	if err != nil {
 		return nil, err
+	}
+	scopes := d.client.Scopes
+	if granted, ok := token.Extra("scope").(string); ok {
+		scopes = strings.Fields(granted)
+	}
+	said.Offline = slices.Contains(scopes, oidc.ScopeOfflineAccess) || p.Parameters["access_type"] == "offline" // as Google words it
+	if t.Session.ID = said.first("sid"); network.CheckURL(d.Logout) == nil {
+		t.Session.Logout = d.Logout
+	}
+	if raw, _ := token.Extra("id_token").(string); len(raw) <= maxHint {
+		t.Session.Hint = raw
 	}
 	return said, s.addUserinfo(ctx, p, d, token, said)
 }
@@ -307,7 +319,7 @@ func (s *Server) refresh(ctx context.Context, p *Provider, said *statement) (*st
 	}
 	fresh, err := s.readIDToken(ctx, p, d, token, "")
 	if err == nil {
-		fresh.Userinfo = said.Userinfo
+		fresh.Userinfo, fresh.Offline = said.Userinfo, said.Offline
 		err = s.addUserinfo(ctx, p, d, token, fresh)
 	}
 	if err == nil {

@@ -9,6 +9,8 @@ import (
 
 	"hansa/internal/database"
 	"hansa/sts/identity"
+	"hansa/sts/login"
+	"hansa/sts/once"
 	"hansa/sts/people"
 )
 
@@ -23,6 +25,15 @@ const (
 	keepFor = 7 * 24 * time.Hour
 )
 
+// A lapse is the refusal of a refresh token that may only mean that the person's session there is over.
+// It ends their sign-ins here, but is no reason to cancel their jobs.
+type lapse string
+
+const (
+	afterSignOut lapse = "sign-out"    // jobs go on, as with a provider that cannot be asked
+	unexplained  lapse = "unexplained" // the person may have left, so jobs pause until they sign in again
+)
+
 func statementLabel(person string) string { return "the statement about " + person }
 
 func (s *Server) store(ctx context.Context, p *Provider, person string, said *statement) error {
@@ -31,7 +42,7 @@ func (s *Server) store(ctx context.Context, p *Provider, person string, said *st
 		return err
 	}
 	return s.DB.Together(ctx, func(tx *database.Tx) error {
-		_, err := tx.Exec(ctx, `INSERT INTO sts_statements VALUES ($1, $2, $3, 0, $4)
+		_, err := tx.Exec(ctx, `INSERT INTO sts_statements VALUES ($1, $2, $3, 0, $4, 0)
 			ON CONFLICT (person) DO UPDATE SET statement = $2, checked_at = $3, asking_until = 0, expires_at = $4`,
 			person, s.Box.Seal(statementLabel(person), plain), s.Now().UnixMilli(), s.Now().Add(p.TrustFor+keepFor).UnixMilli())
 		return err
@@ -62,10 +73,13 @@ func (s *Server) Lookup(ctx context.Context, who identity.Principal, forJob bool
 	if err != nil {
 		return identity.Person{}, err
 	}
-	if s.Now().Sub(said.Made) > p.TrustFor {
+	switch {
+	case s.Now().Sub(said.Made) > p.TrustFor:
 		return identity.Person{}, identity.Refuse("%s last vouched for the person more than %s ago; they must sign in there again", said.Title, p.TrustFor)
-	} else if !forJob && !said.Ends.IsZero() && s.Now().After(said.Ends) {
+	case !forJob && (said.Lapse != "" || !who.Until.IsZero() && s.Now().After(who.Until)):
 		return identity.Person{}, identity.Refuse("the session that %s allowed has ended", said.Title)
+	case said.Lapse == unexplained:
+		return identity.Person{}, identity.Unavailable{Reason: "The person must sign in at " + said.Title + " again", Cause: errWithdrawn}
 	}
 	return s.accept(ctx, p, said)
 }
@@ -107,6 +121,13 @@ func (s *Server) latest(ctx context.Context, p *Provider, person string) (*state
 func (s *Server) ask(ctx context.Context, p *Provider, person string, said *statement, checked int64) (*statement, error) {
 	fresh, failure := s.refresh(ctx, p, said)
 	if errors.Is(failure, errWithdrawn) {
+		if lapse, err := s.explain(ctx, person, said, checked); err != nil {
+			failure = err
+		} else if lapse != "" {
+			said.Refresh, said.Lapse, fresh, failure = "", lapse, said, nil
+		}
+	}
+	if errors.Is(failure, errWithdrawn) {
 		if gone, err := database.Changed(ctx, s.DB, `DELETE FROM sts_statements WHERE person = $1 AND checked_at = $2`, person, checked); !gone {
 			return nil, errors.Join(errors.New("the person has just signed in again"), err)
 		}
@@ -124,8 +145,21 @@ func (s *Server) ask(ctx context.Context, p *Provider, person string, said *stat
 	return fresh, errors.Join(failure, err)
 }
 
-// Collect deletes the statements that have long expired.
+// explain returns no lapse if a refused refresh token means that the person has left.
+func (s *Server) explain(ctx context.Context, person string, said *statement, checked int64) (lapse, error) {
+	var signedOut int64
+	switch err := s.DB.QueryRow(ctx, `SELECT signed_out FROM sts_statements WHERE person = $1`, person).Scan(&signedOut); {
+	case err != nil:
+		return "", err
+	case signedOut > checked-login.LeavingTime.Milliseconds(): // the provider may have waited for the person to confirm it
+		return afterSignOut, nil
+	case !said.Offline:
+		return unexplained, nil
+	}
+	return "", nil
+}
+
+// Collect deletes the statements that have long expired, and the sessions that have.
 func (s *Server) Collect(ctx context.Context) error {
-	_, err := s.DB.Exec(ctx, `DELETE FROM sts_statements WHERE expires_at <= $1`, s.Now().UnixMilli())
-	return err
+	return once.Expire(ctx, s.DB, s.Now(), "sts_statements", "sts_provider_sessions")
 }

@@ -31,10 +31,11 @@ type statement struct {
 	Resolved []string `json:"resolved,omitempty"`
 
 	SignedIn time.Time `json:"signed_in,omitzero"`
-	Ends     time.Time `json:"ends,omitzero"` // when the provider wants its session here to end
 	Methods  []string  `json:"methods,omitempty"`
 
 	Refresh  string `json:"refresh,omitempty"`
+	Offline  bool   `json:"offline,omitempty"` // the refresh token is meant to outlive the person's session there
+	Lapse    lapse  `json:"lapse,omitempty"`
 	Userinfo bool   `json:"userinfo,omitempty"` // some Values came from there
 }
 

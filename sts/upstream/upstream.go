@@ -65,6 +65,8 @@ type Provider struct {
 	// SecondFactor holds the names by which it reports a second factor that counts here.
 	SecondFactor   []string
 	Skew, TrustFor time.Duration
+	// NoSignOut leaves people's sessions there when they sign out here.
+	NoSignOut bool
 
 	Identifier                      string
 	Source                          *trust.Source     // its metadata
@@ -87,6 +89,7 @@ type Server struct {
 	Trust    *trust.Registry
 	Pipeline *pipeline.Pipeline
 	Login    *login.Login
+	SAML     login.Tour
 	Throttle *throttle.Throttle
 	HTTP     *http.Client
 	Now      func() time.Time
@@ -149,8 +152,14 @@ func (s *Server) Decrypters(ctx context.Context) ([]*keys.Key, error) {
 func (s *Server) Mount(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+arrivePath, s.arrive)
 	for _, method := range []string{"GET ", "POST "} {
-		mux.HandleFunc(method+oidcPath+"{name}", func(w http.ResponseWriter, r *http.Request) { s.receive(w, r, r.FormValue("state")) })
+		mux.HandleFunc(method+oidcPath+"{name}", func(w http.ResponseWriter, r *http.Request) {
+			if !s.Login.Returned(w, r) {
+				s.receive(w, r, r.FormValue("state"))
+			}
+		})
 	}
+	mux.HandleFunc("GET "+oidcPath+"{name}/logout", s.frontChannel)
+	mux.HandleFunc("POST "+oidcPath+"{name}/logout", s.backChannel)
 }
 
 // Takes answers a request to the shared address if it is a provider's answer. Its form has been parsed.
@@ -161,7 +170,7 @@ func (s *Server) Takes(w http.ResponseWriter, r *http.Request) bool {
 	case r.Form.Has("SAMLResponse") && strings.HasPrefix(state, statePrefix):
 		s.receive(w, r, state)
 	default:
-		return false
+		return s.Login.Returned(w, r)
 	}
 	return true
 }
@@ -169,10 +178,12 @@ func (s *Server) Takes(w http.ResponseWriter, r *http.Request) bool {
 // A trip waits in the database, since an answer by POST comes without the browser's cookies.
 type trip struct {
 	login.Trip
-	Home      string     `json:"home"`
-	Nonce     string     `json:"nonce"` // or the ID of the SAML request
-	Verifier  string     `json:"verifier"`
-	Statement *statement `json:"statement,omitempty"` // once it is back
+	Home     string `json:"home"`
+	Nonce    string `json:"nonce"` // or the ID of the SAML request
+	Verifier string `json:"verifier"`
+	// Once it is back:
+	Statement *statement    `json:"statement,omitempty"`
+	Session   remoteSession `json:"session,omitzero"`
 }
 
 // maxAge returns how old a sign-in at the provider may be.
@@ -291,7 +302,7 @@ func (s *Server) arrive(w http.ResponseWriter, r *http.Request) {
 		who, err = s.admit(r.Context(), p, t)
 	}
 	if err == nil {
-		_, err = s.Login.Begin(w, r, who, t.Home)
+		_, err = s.Login.Begin(w, r, who, s.arrival(r.Context(), p, t, who))
 	}
 	if err != nil {
 		s.Login.Problem(w, r, event(p), err)
@@ -303,7 +314,7 @@ func (s *Server) arrive(w http.ResponseWriter, r *http.Request) {
 // admit keeps a trip's statement, and returns whom it is about.
 func (s *Server) admit(ctx context.Context, p *Provider, t *trip) (identity.Principal, error) {
 	said, now := t.Statement, s.Now()
-	who := identity.Principal{Provider: p.Name, Subject: said.subject(), AuthTime: now, Method: said.method(), FactorAsked: t.Factor}
+	who := identity.Principal{Provider: p.Name, Subject: said.subject(), AuthTime: now, Method: said.method(), FactorAsked: t.Factor, Until: t.Session.Ends}
 	if !t.Since.IsZero() && said.SignedIn.Add(p.Skew).Before(t.Since) {
 		return who, identity.Refuse("the application needs a fresh sign-in, and %s did not make one", said.Title)
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/beevik/etree"
-	crewjam "github.com/crewjam/saml"
 	"github.com/crewjam/saml/xmlenc"
 
 	"hansa/sts/identity"
@@ -85,9 +84,10 @@ func (s *Server) sendXML(w http.ResponseWriter, r *http.Request, p *Provider, t 
 // A reading is the check of one answer.
 type reading struct {
 	*Server
-	p    *Provider
-	from *metadata.Provider
-	said *statement
+	p       *Provider
+	from    *metadata.Provider
+	said    *statement
+	session *remoteSession
 
 	requestID string // in SAML 2.0 sign-on
 	covered   bool   // a signature that holds covers the token
@@ -99,15 +99,18 @@ func (s *Server) receiveXML(r *http.Request, p *Provider, t *trip) (*statement, 
 	if err != nil {
 		return nil, err
 	}
-	c := &reading{Server: s, p: p, from: from, said: &statement{Issuer: t.issuer(p), Title: p.Title, Values: map[string][]string{}}}
+	c := &reading{Server: s, p: p, from: from, session: &t.Session, said: &statement{Issuer: t.issuer(p), Title: p.Title, Values: map[string][]string{}}}
 	if p.Type == Federation {
 		c.said.Title = cmp.Or(from.Name, c.said.Issuer)
 	}
 	var token *etree.Element
 	if p.Type == WSFed {
+		t.Session.Logout = from.Passive
 		token, err = c.fromWSFed(r.Form.Get("wresult"))
 	} else {
-		c.requestID = t.Nonce
+		if c.requestID = t.Nonce; len(from.Logouts) > 0 {
+			t.Session.Logout = from.Logouts[0].URL
+		}
 		token, err = c.fromSAML(r.Form.Get("SAMLResponse"))
 	}
 	if err == nil {
@@ -148,7 +151,7 @@ func (c *reading) fromSAML(encoded string) (*etree.Element, error) {
 		return nil, c.refuse("is not a SAML 2.0 response")
 	}
 	status := xmldoc.Child(response, xmldoc.SAML2P, "Status")
-	if code := xmldoc.Child(status, xmldoc.SAML2P, "StatusCode"); strings.TrimSpace(xmldoc.Attr(code, "Value")) != crewjam.StatusSuccess {
+	if code := xmldoc.Child(status, xmldoc.SAML2P, "StatusCode"); strings.TrimSpace(xmldoc.Attr(code, "Value")) != saml.Success {
 		name := cmp.Or(xmldoc.Attr(xmldoc.Child(code, xmldoc.SAML2P, "StatusCode"), "Value"), xmldoc.Attr(code, "Value"))
 		return nil, c.refuse("is %.40q %.150q", name[strings.LastIndex(name, ":")+1:], xmldoc.Value(status, xmldoc.SAML2P, "StatusMessage"))
 	}

@@ -41,7 +41,7 @@ func (s *Server) metadata(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	decrypters, err := s.Decrypters(ctx)
+	decrypters, err := s.Upstream.Decrypters(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +116,7 @@ func (s *Server) describe(id string, published, decrypters []*keys.Key, active b
 			xmldoc.Add(descriptor, "EncryptionMethod", "Algorithm", "http://www.w3.org/2009/xmlenc11#"+cipher)
 		}
 	}
+	services(sp, "SingleLogoutService")
 	xmldoc.Add(sp, "AssertionConsumerService", "Binding", metadata.Post, "Location", passive, "index", "0", "isDefault", "true")
 
 	idp := role("IDPSSODescriptor", xmldoc.SAML2P)

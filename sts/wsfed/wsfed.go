@@ -18,11 +18,12 @@ import (
 	"hansa/sts/assertion"
 	"hansa/sts/claims"
 	"hansa/sts/identity"
-	"hansa/sts/keys"
 	"hansa/sts/login"
+	"hansa/sts/metadata"
 	"hansa/sts/pages"
 	"hansa/sts/pipeline"
 	"hansa/sts/trust"
+	"hansa/sts/upstream"
 	"hansa/sts/wstrust"
 	"hansa/sts/xmldoc"
 )
@@ -41,10 +42,8 @@ type Server struct {
 	Trust    *trust.Registry
 	Pipeline *pipeline.Pipeline
 	Login    *login.Login
+	Upstream *upstream.Server
 	Now      func() time.Time
-
-	// Decrypters returns the keys for which other token services may encrypt.
-	Decrypters func(context.Context) ([]*keys.Key, error)
 
 	described atomic.Pointer[description]
 }
@@ -100,7 +99,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = identity.Refuse("there is no action %.40q", action)
 	case action != "wsignin1.0" && r.Method == http.MethodPost: // which came without the cookie
 		http.Redirect(w, r, pages.WithQuery(r.URL.Path, "wa", action, "wreply", request.Reply), http.StatusSeeOther)
-	case action != "wsignin1.0":
+	case action == "wsignoutcleanup1.0":
+		s.Login.CleanUp(w, r, "", login.Leaving{Then: s.afterSignOut(request.Reply)})
+	case action == "wsignout1.0":
 		s.Login.SignOut(w, r, login.Leaving{Then: s.afterSignOut(request.Reply)})
 	case !known:
 		err = identity.Refuse("the party asks for a kind of sign-in that this server does not have")
@@ -161,22 +162,30 @@ func (s *Server) party(request signIn) (party trust.Party, reply string, err err
 	return party, "", identity.Refuse("the reply address %.200q is not registered for %s", request.Reply, party.Name)
 }
 
-// afterSignOut returns wreply if it is on the host of some party's registered address.
+// afterSignOut returns wreply if it is on the host of some party's or provider's registered address.
 func (s *Server) afterSignOut(wreply string) string {
 	asked, err := url.Parse(wreply)
-	if err != nil || asked.User != nil {
+	if err != nil || asked.User != nil || asked.Host == "" {
 		return ""
 	}
-	for _, listed := range s.Trust.Parties() {
-		party, err := s.Trust.XMLParty(listed.Identifier, s.Now())
-		if err == nil && slices.ContainsFunc(party.XML.PassiveReplies, func(address string) bool {
-			registered, err := url.Parse(address)
-			return err == nil && registered.Scheme == asked.Scheme && strings.EqualFold(registered.Host, asked.Host)
-		}) {
-			return asked.String()
-		}
+	origin := asked.Scheme + "://" + asked.Host
+	beside := func(address string) bool {
+		return len(address) >= len(origin) && strings.EqualFold(address[:len(origin)], origin) && strings.ContainsAny((address + "/")[len(origin):][:1], "/?#")
 	}
-	return ""
+	known := slices.ContainsFunc(s.Trust.Parties(), func(party trust.Party) bool {
+		if party.XML == nil || party.XML.Source == nil && !slices.ContainsFunc(party.XML.PassiveReplies, beside) {
+			return false
+		}
+		party, err := s.Trust.XMLParty(party.Identifier, s.Now())
+		return err == nil && slices.ContainsFunc(party.XML.PassiveReplies, beside)
+	})
+	s.Upstream.Each(func(_ *upstream.Provider, described *metadata.Provider, _ error) {
+		known = known || described != nil && beside(described.Passive)
+	})
+	if !known {
+		return ""
+	}
+	return asked.String()
 }
 
 // Tell is the protocol's login.Teller.

@@ -5,12 +5,14 @@ package signin
 import (
 	"bytes"
 	"encoding/base64"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
 	"hansa/internal/network"
 	"hansa/sts/claims"
+	"hansa/sts/secret"
 	"hansa/test/idp"
 	"hansa/test/lab/browser"
 )
@@ -59,14 +61,36 @@ providers:
 	b.Open(w.URL+"/adfs/account", "The University")
 	b.Await("Enter your username", browser.Type("#userNameInput", "bea@uni.example\r"))
 	b.Await("signed in as bea@uni.example", browser.Type("#username", "bea"), browser.Type("#password", password+"\r"))
+
+	// That the provider asks for a password even when Hansa does not insist shows that its session has gone.
+	own := "http://" + at + "/module.php/core/authenticate.php?as=people"
+	for provider, signOut := range map[string]string{
+		"uni":    "/saml2/idp/SingleLogoutService.php?ReturnTo=" + url.QueryEscape(w.URL+"/adfs/account"),
+		"legacy": "/module.php/adfs/idp/prp.php?wa=wsignout1.0&wreply=" + url.QueryEscape(w.URL+"/adfs/account"),
+	} {
+		b := browser.Start(t)
+		signIn := func() {
+			b.Open(w.URL+"/adfs/account?provider="+provider, "Enter your username")
+			b.Await("You are signed in as", browser.Type("#username", "bea"), browser.Type("#password", password+"\r"))
+		}
+		signIn()
+		b.Open(own, "bea@uni.example")
+		b.Open(w.URL+"/adfs/ls/?wa=wsignout1.0", "You can close this tab")
+		b.Shot("signed-out")
+		b.Open(own, "Enter your username")
+		signIn()
+		b.Open("http://"+at+signOut, "User name or mail address")
+	}
 }
 
 func TestSignInAtAnOpenIDProvider(t *testing.T) {
 	t.Parallel()
 	w := prepare(t)
 	at := w.address()
-	w.check(w.Write("people.json", `{"bea": {"email": "bea@op.example", "name": "Bea", "groups": ["physics", "admins"]}, "cy": {"groups": "physics"}}`))
-	w.serve(at, w.command("node", w.fill("oidc-provider.cjs", "@AT@", at)))
+	w.check(w.Write("people.json", `{"bea": {"email": "bea@op.example", "name": "Bea", "groups": ["physics", "admins"]}, "cy": {"groups": "physics"}, "dee": {}}`))
+	node := w.command("node", w.fill("oidc-provider.cjs", "@AT@", at))
+	node.Env = append(node.Env, "NODE_EXTRA_CA_CERTS="+w.CAFile)
+	w.serve(at, node)
 	w.start(`
 providers: [{name: op, type: oidc, url: "http://` + at + `", client_id: hansa, secret_file: secret, parameters: {prompt: consent}, domains: op.example, groups: physics}]
 parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.example/", allow: physics, attributes: [email, name]}]`)
@@ -78,6 +102,22 @@ parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.exampl
 	if token, _ := base64.StdEncoding.DecodeString(bea.Fields.Get("SAMLResponse")); !bytes.Contains(token, []byte(">bea@op.example<")) || !bytes.Contains(token, []byte(">Bea<")) {
 		t.Errorf("the wiki is told %s", token)
 	}
+
+	b := browser.Start(t)
+	signInAsDee := func() {
+		b.Open(w.URL+"/adfs/account?provider=op", "Sign-in")
+		b.Await("Continue", browser.Type("[name=login]", "dee"), browser.Type("[name=password]", password+"\r"))
+		b.Await("You are signed in as", browser.Click("button"))
+	}
+	signInAsDee()
+	b.Open(w.URL+"/adfs/ls/?wa=wsignout1.0", "Do you want to sign-out")
+	b.Await("You can close this tab", browser.Click("[name=logout]"))
+	signInAsDee()
+	b.Open("http://"+at+"/session/end", "Do you want to sign-out")
+	b.Await("was successful", browser.Click("[name=logout]"))
+	b.Open(w.URL+"/adfs/account", "User name or mail address")
+	bea.open(wiki).says("SAMLResponse")
+
 	if testing.Short() {
 		return
 	}
@@ -90,12 +130,26 @@ parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.exampl
 func TestSignInAtAnotherHansa(t *testing.T) {
 	t.Parallel()
 	w, home := prepare(t), prepare(t)
-	home.start(`clients: [{id: host, redirect: "` + w.URL + `/adfs/ls/oidc/partner", offline: true, attributes: [email, groups]}]`)
+	home.moveTo("127.0.0.1")
+	home.start(`clients: [{id: host, secret_sha256: ` + secret.Hash(password) + `, redirect: "` + w.URL + `/adfs/ls/oidc/partner", front_logout: "` + w.URL + `/adfs/ls/oidc/partner/logout",
+  offline: true, attributes: [email, groups]}]
+parties: [{name: host, type: wsfed, identifier: "` + w.entity() + `", reply: "` + w.URL + `/adfs/ls/"}]`)
+	w.check(w.Write("trusts/home.xml", home.open(home.URL+idp.MetadataPath).Body))
 	w.check(w.Write("cert.pem", w.run("cat", w.CAFile, home.CAFile)))
-	w.start(app + `providers: [{name: partner, type: oidc, url: "` + home.URL + `/adfs", client_id: host, domains: example.org, groups: {analysts: visitors}}]`)
+	w.start(app + `providers: [{name: partner, type: oidc, url: "` + home.URL + `/adfs", client_id: host, secret_file: secret, domains: example.org, groups: {analysts: visitors}},
+  {name: legacy, type: wsfed, metadata: home.xml}]`)
 	var err error
 	w.HTTP, err = network.Loopback(w.CAFile)
 	w.check(err)
 	got := w.open(w.authorize("&whr=partner")).submit().told()
 	w.want("the partner's person", []any{got["email"], got["group"], got[claims.Provider]}, "[[ana@example.org] [visitors] [partner]]")
+
+	// The partner is another site, so a browser sends the session's cookie to neither of its frames.
+	for _, provider := range []string{"partner", "legacy"} {
+		b := browser.Start(t)
+		b.Open(w.URL+"/adfs/account?provider="+provider, "Password")
+		b.Await("You are signed in as", browser.SignIn(idp.User, idp.Password))
+		b.Open(home.URL+"/adfs/ls/?wa=wsignout1.0", "You can close this tab")
+		b.Open(w.URL+"/adfs/account", "User name or mail address")
+	}
 }

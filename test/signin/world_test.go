@@ -50,12 +50,17 @@ func prepare(t testing.TB) *world {
 	server, err := idp.New(t.Context(), program, t.TempDir(), "https")
 	w := &world{Server: server, t: t}
 	w.check(err)
-	settings, err := os.ReadFile(w.path("hansa.yaml"))
-	w.URL = strings.Replace(w.URL, "127.0.0.1", "localhost", 1)
-	w.host = strings.TrimPrefix(w.URL, "https://")
-	w.check(err, w.Write("hansa.yaml", strings.Replace(string(settings), "https://127.0.0.1", "https://localhost", 1)),
-		w.Write("trusts/secret", password+"\r\n"), w.Write("trusts/all.rules", `c:[] => issue(claim = c);`))
+	w.moveTo("localhost")
+	w.check(w.Write("trusts/secret", password+"\r\n"), w.Write("trusts/all.rules", `c:[] => issue(claim = c);`))
 	return w
+}
+
+// moveTo changes the server's host name, before it starts.
+func (w *world) moveTo(name string) {
+	settings, err := os.ReadFile(w.path("hansa.yaml"))
+	host := name + w.URL[strings.LastIndex(w.URL, ":"):]
+	w.check(err, w.Write("hansa.yaml", strings.Replace(string(settings), w.URL, "https://"+host, 1)))
+	w.URL, w.host = "https://"+host, host
 }
 
 const (
