@@ -76,6 +76,7 @@ type run struct {
 	ctx                    context.Context
 	input, working, output claims.List // working is what the rules have made so far
 	tests, made, bytes     int
+	byType, byValue        index
 
 	rule  *rule
 	step  Step
@@ -122,13 +123,19 @@ func (a aggregate) holds(n int) bool {
 }
 
 func (r *run) pick(tests []test) (picked []*claims.Claim, err error) {
-	for _, list := range [...]claims.List{r.input, r.working} {
-		for i := range list {
-			if ok, err := r.passes(&list[i], tests); err != nil {
-				return nil, err
-			} else if ok {
-				picked = append(picked, &list[i])
-			}
+	places, narrowed := r.narrow(tests)
+	count := len(places)
+	if !narrowed {
+		count = len(r.input) + len(r.working)
+	}
+	for i := range count {
+		if narrowed {
+			i = int(places[count-1-i])
+		}
+		if ok, err := r.passes(r.claim(i), tests); err != nil {
+			return nil, err
+		} else if ok {
+			picked = append(picked, r.claim(i))
 		}
 	}
 	return picked, nil
