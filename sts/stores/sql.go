@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -96,13 +95,12 @@ func (s *SQL) open(ctx context.Context) (_ *database.DB, err error) {
 	} else if db != nil {
 		return db, nil
 	}
-	if !database.IsPostgres(s.Source) {
-		if _, err := os.Stat(s.Source); err != nil { // or an empty one would be made
-			return nil, err
-		}
+	if database.IsPostgres(s.Source) {
+		db, err = database.Open(ctx, s.Source) // without the lock, or callers would wait for a silent server one after another
+	} else {
+		db, err = database.OpenReadOnly(s.Source)
 	}
-	// Without the lock, or callers would wait for a silent server one after another.
-	if db, err = database.Open(ctx, s.Source); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()

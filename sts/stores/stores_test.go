@@ -1,6 +1,11 @@
 package stores
 
 import (
+	"bytes"
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -60,6 +65,29 @@ func TestLDAPQueries(t *testing.T) {
 	for _, query := range []string{"uid={0}", ";tokenGroups(x);{0}", "uid={1};mail"} {
 		if _, err := parseQuery(query, []string{"a"}); err == nil {
 			t.Errorf("%s is accepted", query)
+		}
+	}
+}
+
+func TestASQLiteFileIsLeftAloneAndMayBeReplaced(t *testing.T) {
+	dir := t.TempDir()
+	store := &SQL{Source: filepath.Join(dir, "roles.db")}
+	defer store.Close()
+	if _, err := store.Query(t.Context(), "SELECT 1", nil); err == nil {
+		t.Error("a file that is not there answers")
+	}
+	for _, role := range []string{"admin", "reader"} {
+		export, err := sql.Open("sqlite", filepath.Join(dir, "export.db"))
+		check(t, err)
+		_, err = export.ExecContext(t.Context(), `CREATE TABLE roles AS SELECT '`+role+`' AS role`)
+		check(t, errors.Join(err, export.Close(), os.Rename(filepath.Join(dir, "export.db"), store.Source)))
+		before, err := os.ReadFile(store.Source)
+		check(t, err)
+		if got, err := store.Query(t.Context(), "SELECT role FROM roles", nil); err != nil || got[0][0] != role {
+			t.Errorf("got %v, %v; want %s", got, err, role)
+		}
+		if after, _ := os.ReadFile(store.Source); !bytes.Equal(before, after) {
+			t.Error("reading changed the file")
 		}
 	}
 }
