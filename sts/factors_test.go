@@ -73,6 +73,24 @@ func TestAppsAndRecoveryCodesWorkOnce(t *testing.T) {
 	})
 }
 
+func TestPatientGuessingAtCodesEnds(t *testing.T) {
+	t.Parallel()
+	r := rig{ststest.New(t), t}
+	r.configure(`identity: {second_factor_for: everyone}`)
+	b := r.newTab().open(r.authorizeURL()).signIn()
+	key, recovery := b.enrolApp(), b.find(`<li>([^<]*)`)
+	b = r.newTab().open(r.authorizeURL()).signIn()
+	for range 20 {
+		b.open(r.authorizeURL())
+		for range 5 {
+			b.submit("VerificationCode", "wrong!x").wantError(http.StatusOK, "wrong") // six characters, and never a code
+		}
+		r.Advance(16 * time.Minute)
+	}
+	b.submit("VerificationCode", r.appCode(key)).wantError(http.StatusOK, "guessed at your app's codes")
+	b.submit("VerificationCode", recovery).onward(callback)
+}
+
 func TestNoGrantIsAWayAroundASecondFactor(t *testing.T) {
 	each(t, func(t *testing.T, r rig) {
 		r.Config.BehindProxy = true

@@ -3,14 +3,20 @@ package factors
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"net/url"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/pquerna/otp/hotp"
 
 	"hansa/internal/database"
+	"hansa/sts/identity"
 	"hansa/sts/secret"
+	"hansa/sts/throttle"
+	"hansa/sts/trail"
 )
 
 const (
@@ -18,6 +24,17 @@ const (
 	appDigits     = 6
 	recoveryCodes = 10
 )
+
+// Wrong codes in a row. At the first limit alone, someone who has the password would hit an app's
+// six digits within a year or two; the second holds them to one chance in a few thousand.
+const (
+	guesses        = 5
+	patientGuesses = 100
+	patience       = 365 * 24 * time.Hour
+)
+
+// NewAppKey returns a key for an authenticator app, as the base32 of 160 bits.
+func NewAppKey() string { return (rand.Text() + rand.Text())[:32] }
 
 // AppURI returns what an authenticator app scans.
 func AppURI(issuer, account, key string) string {
@@ -60,7 +77,16 @@ func (s *Store) AddApp(ctx context.Context, held Held, key, code string) error {
 // CheckCode takes an app's code or a recovery code.
 func (s *Store) CheckCode(ctx context.Context, held Held, code string) error {
 	code = tidy(code)
-	return s.attempt(ctx, held.Person, func() error {
+	// Guesses from outside cannot use up the intranet's.
+	key := fmt.Sprint("codes of ", held.Person, " ", trail.OriginOf(ctx).Inside)
+	limits := []throttle.Limit{{Key: key, Max: guesses, Quiet: throttle.Window}}
+	if apps := held.Of(App); len(code) == appDigits && len(apps) > 0 { // a new app starts a new count
+		limits = append(limits, throttle.Limit{Key: key + apps[len(apps)-1].ID, Max: patientGuesses, Quiet: patience})
+		if err := s.Throttle.Peek(ctx, limits[1]); errors.Is(err, throttle.ErrTooMany) {
+			return errGuessed
+		}
+	}
+	return s.attempt(ctx, limits, func() error {
 		if len(code) != appDigits {
 			return s.use(ctx, held.Person, Recovery, `DELETE FROM sts_factors WHERE person = $1 AND id = $2 AND (expires_at = 0 OR expires_at > $3)`,
 				recovery(held.Person, code).ID, s.Now().UnixMilli())
@@ -76,6 +102,22 @@ func (s *Store) CheckCode(ctx context.Context, held Held, code string) error {
 		}
 		return ErrWrong
 	})
+}
+
+var errGuessed = identity.Refuse("someone has guessed at your app's codes too often. Use a passkey or a recovery code, set the app up again and change your password")
+
+// attempt counts a guess before it is made.
+func (s *Store) attempt(ctx context.Context, limits []throttle.Limit, check func() error) (verdict error) {
+	err := s.Throttle.Attempt(ctx, limits, func() throttle.Outcome {
+		if verdict = check(); verdict != nil {
+			return throttle.Failed
+		}
+		return throttle.Succeeded
+	})
+	if errors.Is(err, throttle.ErrTooMany) {
+		return ErrTooMany
+	}
+	return errors.Join(err, verdict)
 }
 
 // newRecoveryCode has 80 bits, and so needs no slow hash.

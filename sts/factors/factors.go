@@ -4,10 +4,8 @@ package factors
 
 import (
 	"context"
-	"crypto/rand"
 	"embed"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -32,7 +30,6 @@ const (
 
 const (
 	maxHeld = 20 // passkeys and apps
-	guesses = 5  // wrong codes in a row
 	// DeviceLife is how long a browser stays known after it has passed a factor.
 	DeviceLife = 30 * 24 * time.Hour
 	// ResetLife is how long the code from a reset works.
@@ -145,21 +142,6 @@ func (s *Store) Reset(ctx context.Context, person string) (code string, err erro
 	})
 }
 
-// attempt counts a guess before it is made. Those from outside cannot use up the intranet's.
-func (s *Store) attempt(ctx context.Context, person string, check func() error) (verdict error) {
-	limit := throttle.Limit{Key: fmt.Sprint("codes of ", person, " ", trail.OriginOf(ctx).Inside), Max: guesses, Quiet: throttle.Window}
-	err := s.Throttle.Attempt(ctx, []throttle.Limit{limit}, func() throttle.Outcome {
-		if verdict = check(); verdict != nil {
-			return throttle.Failed
-		}
-		return throttle.Succeeded
-	})
-	if errors.Is(err, throttle.ErrTooMany) {
-		return ErrTooMany
-	}
-	return errors.Join(err, verdict)
-}
-
 // use runs the write that uses an answer up, which only one request can win.
 func (s *Store) use(ctx context.Context, person, kind, query string, args ...any) error {
 	return s.Trail.Done(ctx, event("factor.use", person, kind), func(tx *database.Tx) error {
@@ -195,6 +177,3 @@ func Forget(ctx context.Context, tx *database.Tx, person, device string) error {
 func (s *Store) Collect(ctx context.Context) error {
 	return once.Expire(ctx, s.DB, s.Now(), "sts_devices")
 }
-
-// NewAppKey returns a key for an authenticator app, as the base32 of 160 bits.
-func NewAppKey() string { return (rand.Text() + rand.Text())[:32] }
