@@ -45,7 +45,8 @@ type Config struct {
 
 	Domain  string   // as in DOMAIN\user
 	Domains []string // as in user@domain
-	// Qualify adds "@" and Name to people's names, which another directory may also hold.
+	// Qualify adds "@" and Name to the names of people, and of groups that Groups does not
+	// rename, since another directory may hold the same.
 	Qualify bool
 	// Groups, if set, renames the groups that count, and drops the rest. Its keys are in lower case.
 	Groups map[string]string

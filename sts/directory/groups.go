@@ -40,6 +40,12 @@ func (w *person) loadGroups(ctx context.Context) (err error) {
 	}
 	slices.Sort(w.groupNames)
 	w.groupNames = slices.Compact(w.groupNames)
+	if w.memberOf = w.groupNames; w.directory.Qualify && w.directory.Groups == nil {
+		w.memberOf = make([]string, len(w.groupNames))
+		for i, name := range w.groupNames {
+			w.memberOf[i] = name + "@" + w.directory.Name
+		}
+	}
 	return w.directory.fault(err)
 }
 

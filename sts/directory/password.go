@@ -101,7 +101,10 @@ func (w *person) verify(ctx context.Context, password string, from identity.Plac
 	case err != nil:
 		return err
 	}
-	return w.remember(ctx)
+	if err = w.remember(ctx); err != nil && !identity.IsRefusal(err) {
+		return errors.Join(identity.ErrUnfinished, err)
+	}
+	return err
 }
 
 var (

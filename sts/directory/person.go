@@ -31,7 +31,8 @@ type person struct {
 	profile    *profile
 	entry      *ldap.Entry
 	groups     []*group
-	groupNames []string
+	groupNames []string // as a query of the directory gives them
+	memberOf   []string // the same as they count here
 }
 
 // find returns the one person whom a filter matches, without their groups, or identity.ErrUnknown.
@@ -137,7 +138,7 @@ func (d *Directory) Lookup(ctx context.Context, who identity.Principal, forJob b
 	if !forJob && (w.principal().Epoch > who.Epoch || w.first("pwdLastSet") == "0" && who.Epoch != 0) {
 		return identity.Person{}, identity.Refuse("the password of %s was changed", w.name())
 	}
-	return identity.Person{Name: w.name(), Groups: w.groupNames, Claims: w.claims, Attributes: w.attributes, Record: Record{d, w}}, nil
+	return identity.Person{Name: w.name(), Groups: w.memberOf, Claims: w.claims, Attributes: w.attributes, Record: Record{d, w}}, nil
 }
 
 // remember completes and caches a person whose account is open.
@@ -199,7 +200,7 @@ func (w *person) claims() claims.List {
 	for _, g := range w.groups {
 		add(claims.GroupSID, g.sid)
 	}
-	add(claims.Group, w.groupNames...)
+	add(claims.Group, w.memberOf...)
 	return list
 }
 

@@ -13,6 +13,8 @@ var (
 	ErrWrongPassword = Refuse("wrong user name or password")
 	// ErrDisabled is only told to someone who knows the password.
 	ErrDisabled = Refuse("the account is disabled")
+	// ErrUnfinished is among the causes of a failure that came after the password was found right.
+	ErrUnfinished = errors.New("the password was right")
 	// ErrMustChange means that the password is right, and opens nothing until it is changed.
 	ErrMustChange = Refuse("the password has expired and must be changed on the sign-in page")
 )

@@ -125,7 +125,7 @@ func (c *Checker) Check(ctx context.Context, a Attempt) (identity.Principal, err
 			verdict = account.Verify(ctx, a.Password, a.From)
 		}
 		switch {
-		case verdict == nil:
+		case verdict == nil, errors.Is(verdict, identity.ErrUnfinished):
 			return throttle.Succeeded
 		case errors.Is(verdict, throttle.ErrBusy), errors.Is(verdict, identity.ErrMustChange):
 			return throttle.Void
@@ -134,6 +134,9 @@ func (c *Checker) Check(ctx context.Context, a Attempt) (identity.Principal, err
 	})
 	if err != nil || !errors.Is(verdict, identity.ErrMustChange) || a.NewPassword == "" {
 		return account.Principal, cmp.Or(tooMany(err), verdict)
+	}
+	if len(a.NewPassword) > maxPassword || strings.ContainsRune(a.NewPassword, 0) { // which could never be typed here again
+		return account.Principal, directory.ErrWeakPassword
 	}
 	if err := account.Change(ctx, a.Password, a.NewPassword); err != nil {
 		return account.Principal, err

@@ -78,13 +78,12 @@ func (r *Register) change(ctx context.Context, action string, who identity.Princ
 	})
 }
 
-// Left is a provider's refusal that ends all that a person has, even if it later takes them back.
-type Left struct{ error }
+type left struct{ error }
 
-// HasLeft marks a refusal as one that lasts.
-func HasLeft(refusal error) error { return Left{refusal} }
+// HasLeft marks a provider's refusal as one that ends all that a person has, even if it later takes them back.
+func HasLeft(refusal error) error { return left{refusal} }
 
-func (l Left) Unwrap() error { return l.error }
+func (l left) Unwrap() error { return l.error }
 
 // Guard returns a provider that also heeds the register.
 func (r *Register) Guard(provider identity.Provider) identity.Provider { return guarded{r, provider} }
@@ -107,8 +106,8 @@ func (g guarded) Lookup(ctx context.Context, who identity.Principal, forJob bool
 		return identity.Person{}, identity.Refuse("the person was signed out")
 	}
 	person, err := g.provider.Lookup(ctx, who, forJob)
-	if errors.As(err, new(Left)) {
-		if err := g.change(ctx, "account.leave", who, `mark = mark + 1, disabled_mark = mark + 1 WHERE id = $1 AND mark = $2`, mark); err != nil {
+	if errors.As(err, new(left)) { // which a provider may say only once
+		if err := g.change(context.WithoutCancel(ctx), "account.leave", who, `mark = mark + 1, disabled_mark = mark + 1 WHERE id = $1 AND mark = $2`, mark); err != nil {
 			return identity.Person{}, err
 		}
 	}

@@ -2,8 +2,8 @@ package stores
 
 import (
 	"context"
-	"slices"
 
+	"hansa/sts/directory"
 	"hansa/sts/identity"
 )
 
@@ -20,8 +20,13 @@ func (Person) Query(ctx context.Context, query string, _ []string) ([][]string, 
 		return make([][]string, len(names)), nil
 	}
 	columns, err := person.Attributes(ctx, names)
-	if i := slices.Index(names, "samaccountname"); err == nil && i >= 0 {
-		columns[i] = []string{person.Name} // which no other provider can give out
+	_, inDirectory := person.Record.(directory.Record)
+	for i := range columns { // by the names that no other provider can give out
+		if names[i] == "samaccountname" {
+			columns[i] = []string{person.Name}
+		} else if names[i] == "tokengroups" && inDirectory {
+			columns[i] = person.Groups
+		}
 	}
 	return columns, err
 }

@@ -112,7 +112,9 @@ func TestSignInToOpenLDAP(t *testing.T) {
 		s.Add(entry(cn("posix"), "objectClass", "posixGroup", "gidNumber", "5", "memberUid", "bea")),
 		s.Add(entry(cn("primary"), "objectClass", "posixGroup", "gidNumber", "77")))
 	first, second := w.line("tcp", s.at), w.line("tcp", s.at)
-	w.start(intranet + app + "providers: [" + ldapProvider("lab", first.at, second.at) + ", " + ldapProvider("spare", s.at) + "]")
+	w.start(intranet + app + "providers: [" + ldapProvider("lab", first.at, second.at) + ", " + ldapProvider("spare", s.at) + ", " +
+		strings.Replace(ldapProvider("broken", s.at), "}", `, group_base: "ou=gone,o=lab"}`, 1) + `]
+parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.example/", allow: lab}]`)
 	_, outside := w.dmz()
 
 	bea := w.signIn("bea", password)
@@ -121,8 +123,15 @@ func TestSignInToOpenLDAP(t *testing.T) {
 	for _, name := range []string{"BEA", `lab\bea`, "bea@example.org", "bea@lab"} {
 		w.want(name, w.signIn(name, password)["sub"], bea["sub"])
 	}
-	if other := w.signIn(`spare\bea`, password); other.one("sub") == bea.one("sub") || other.one("preferred_username") != "bea@spare" {
+	if other := w.signIn(`spare\bea`, password); other.one("sub") == bea.one("sub") || other.one("preferred_username") != "bea@spare" ||
+		other.one("group") != "cloud-users@spare lab@spare posix@spare primary@spare unique@spare" {
 		t.Errorf("in the second directory: %v", other)
+	}
+	for name, want := range map[string]string{`lab\bea`: "SAMLResponse", `spare\bea`: "do not let"} {
+		w.open(w.URL+"/adfs/ls/idpinitiatedsignon?loginToRp=wiki").submit("UserName", name, "Password", password).says(want)
+	}
+	for range 4 { // a right password is no guess, even if the groups then fail
+		outside.wantRefused(outside.try(`broken\bea`, password), "server_error", "did not give a full answer")
 	}
 	s.crowded("busy", 1200)
 	s.group("all-teams", cn("team-700"))
