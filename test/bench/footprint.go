@@ -161,13 +161,7 @@ func bigAggregate(ctx context.Context, server *idp.Server) ([]result, error) {
 
 // writeAggregate has xmlsec1 sign entities of about the size of a research federation's.
 func writeAggregate(ctx context.Context, dir string) (size int64, err error) {
-	run := func(args ...string) error {
-		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-		cmd.Dir = dir
-		_, err := idp.Output(cmd)
-		return err
-	}
-	if err := run("openssl", "req", "-x509", "-newkey", "rsa:3072", "-nodes", "-subj", "/CN=signer", "-keyout", "signer.key", "-out", "signer.pem"); err != nil {
+	if err := makeCertificate(ctx, dir, "signer"); err != nil {
 		return 0, err
 	}
 	pem, err := os.ReadFile(filepath.Join(dir, "signer.pem"))
@@ -196,7 +190,12 @@ func writeAggregate(ctx context.Context, dir string) (size int64, err error) {
 		fmt.Fprint(out, "</SPSSODescriptor></EntityDescriptor>")
 	}
 	fmt.Fprint(out, "</EntitiesDescriptor>")
-	if err := errors.Join(out.Flush(), file.Close(), run("xmlsec1", "--sign", "--privkey-pem", "signer.key", "--output", "signed.xml", "aggregate.xml")); err != nil {
+	if err := errors.Join(out.Flush(), file.Close()); err != nil {
+		return 0, err
+	}
+	sign := exec.CommandContext(ctx, "xmlsec1", "--sign", "--privkey-pem", "signer.key", "--output", "signed.xml", "aggregate.xml")
+	sign.Dir = dir
+	if _, err := idp.Output(sign); err != nil {
 		return 0, err
 	}
 	info, err := os.Stat(filepath.Join(dir, "signed.xml"))

@@ -43,6 +43,7 @@ var benchmarks = map[string]func(context.Context, options) ([]result, error){
 	"memory":      memory,
 	"placement":   placing,
 	"portal":      portal,
+	"protocols":   protocols,
 	"tokens":      tokens,
 }
 

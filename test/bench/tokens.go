@@ -32,8 +32,24 @@ const (
 	signOns   = "SAML sign-on"
 )
 
+// A call is one exchange with a server.
+type call func(context.Context) error
+
 // A tokenCall makes one request, and returns the token's signature.
 type tokenCall func(context.Context) (signature string, err error)
+
+// checked is for one caller, and refuses a token that was signed before.
+func (ask tokenCall) checked() call {
+	var last string
+	return func(ctx context.Context) error {
+		signature, err := ask(ctx)
+		if err == nil && (signature == last || len(strings.TrimRight(signature, "=")) != 342) {
+			return fmt.Errorf("%q is not a fresh RSA-2048 signature", signature)
+		}
+		last = signature
+		return err
+	}
+}
 
 // An issuer is a running token service.
 type issuer struct {
@@ -84,11 +100,13 @@ func tokens(ctx context.Context, o options) (results []result, err error) {
 }
 
 func raceIssuers(ctx context.Context, o options, name string, issuers []issuer) (results []result, err error) {
-	calls, rates, limits := make([][]tokenCall, len(issuers)), make([][]float64, len(issuers)), make([][]float64, len(issuers))
+	calls, rates, limits := make([][]call, len(issuers)), make([][]float64, len(issuers)), make([][]float64, len(issuers))
 	for i, is := range issuers {
-		calls[i] = make([]tokenCall, callers)
+		calls[i] = make([]call, callers)
 		for c := 0; c < callers && err == nil; c++ {
-			calls[i][c], err = is.cases[name](ctx)
+			var ask tokenCall
+			ask, err = is.cases[name](ctx)
+			calls[i][c] = ask.checked()
 		}
 		if err == nil {
 			_, err = rate(ctx, is.server.Process.Pid, is.warmUp, calls[i])
@@ -130,7 +148,7 @@ func raceIssuers(ctx context.Context, o options, name string, issuers []issuer) 
 }
 
 // rate keeps all the calls going for a while, and returns how many were answered for each second that a process ran.
-func rate(ctx context.Context, pid int, duration time.Duration, calls []tokenCall) (float64, error) {
+func rate(ctx context.Context, pid int, duration time.Duration, calls []call) (float64, error) {
 	before, err := cpuSeconds(pid)
 	if err != nil {
 		return 0, err
@@ -140,14 +158,10 @@ func rate(ctx context.Context, pid int, duration time.Duration, calls []tokenCal
 	end := time.Now().Add(duration)
 	for _, call := range calls {
 		group.Go(func() error {
-			for last := ""; time.Now().Before(end); count.Add(1) {
-				signature, err := call(ctx)
-				if err != nil {
+			for ; time.Now().Before(end); count.Add(1) {
+				if err := call(ctx); err != nil {
 					return err
-				} else if signature == last || len(strings.TrimRight(signature, "=")) != 342 {
-					return fmt.Errorf("%q is not a fresh RSA-2048 signature", signature)
 				}
-				last = signature
 			}
 			return nil
 		})
@@ -160,13 +174,8 @@ func rate(ctx context.Context, pid int, duration time.Duration, calls []tokenCal
 }
 
 func cpuSeconds(pid int) (float64, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, err
-	}
-	var user, system float64 // in hundredths of a second
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[strings.LastIndex(string(stat), ")"):]))[12:], " "), &user, &system)
-	return (user + system) / 100, err
+	used, err := idp.ProcessorTime(pid)
+	return used.Seconds(), err
 }
 
 // bareGo and bareOpenSSL keep every processor busy, as a turn does, since processors may share a core.
@@ -175,12 +184,12 @@ func bareGo(ctx context.Context) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	sign := func(context.Context) (string, error) {
-		digest := []byte(rand.Text() + "padded")
-		signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest)
-		return fmt.Sprintf("%.171x", signature), err
+	digest := []byte(rand.Text() + "padded")
+	sign := func(context.Context) error {
+		_, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest)
+		return err
 	}
-	return rate(ctx, os.Getpid(), turnTime/2, slices.Repeat([]tokenCall{sign}, runtime.NumCPU()))
+	return rate(ctx, os.Getpid(), turnTime/2, slices.Repeat([]call{sign}, runtime.NumCPU()))
 }
 
 func bareOpenSSL(ctx context.Context) (float64, error) {

@@ -7,9 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,17 +18,10 @@ import (
 	"hansa/test/idp"
 )
 
-// processorTime is what the server's threads have used so far.
-func (w *world) processorTime() (total time.Duration) {
-	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", w.Process.Process.Pid))
+func (w *world) processorTime() time.Duration {
+	used, err := idp.ProcessorTime(w.Process.Process.Pid)
 	w.check(err)
-	for _, thread := range threads {
-		text, _ := os.ReadFile(thread) // it may have ended
-		used, _, _ := strings.Cut(string(text), " ")
-		n, _ := strconv.ParseInt(used, 10, 64)
-		total += time.Duration(n)
-	}
-	return total
+	return used
 }
 
 func (w *world) peakMegabytes() (megabytes float64) {

@@ -6,9 +6,12 @@ import (
 	"bytes"
 	"encoding/base64"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/chromedp/chromedp"
 
 	"hansa/internal/network"
 	"hansa/sts/claims"
@@ -107,7 +110,8 @@ parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.exampl
 	signInAsDee := func() {
 		b.Open(w.URL+"/adfs/account?provider=op", "Sign-in")
 		b.Await("Continue", browser.Type("[name=login]", "dee"), browser.Type("[name=password]", password+"\r"))
-		b.Await("You are signed in as", browser.Click("button"))
+		browser.Eval[int](b, "setTimeout(() => document.forms[0].submit())")
+		b.Await("You are signed in as")
 	}
 	signInAsDee()
 	b.Open(w.URL+"/adfs/ls/?wa=wsignout1.0", "Do you want to sign-out")
@@ -145,8 +149,12 @@ parties: [{name: host, type: wsfed, identifier: "` + w.entity() + `", reply: "` 
 	w.want("the partner's person", []any{got["email"], got["group"], got[claims.Provider]}, "[[ana@example.org] [visitors] [partner]]")
 
 	// The partner is another site, so a browser sends the session's cookie to neither of its frames.
-	for _, provider := range []string{"partner", "legacy"} {
-		b := browser.Start(t)
+	// OpenID's sid does without any, and WS-Federation needs third-party cookies to be allowed.
+	for provider, blocking := range map[string]string{"partner": "1", "legacy": "0"} {
+		profile, err := os.MkdirTemp("", "hansa-profile")
+		t.Cleanup(func() { _ = os.RemoveAll(profile) })
+		w.check(err, os.Mkdir(profile+"/Default", 0o700), os.WriteFile(profile+"/Default/Preferences", []byte(`{"profile": {"cookie_controls_mode": `+blocking+`}}`), 0o600))
+		b := browser.Start(t, chromedp.UserDataDir(profile))
 		b.Open(w.URL+"/adfs/account?provider="+provider, "Password")
 		b.Await("You are signed in as", browser.SignIn(idp.User, idp.Password))
 		b.Open(home.URL+"/adfs/ls/?wa=wsignout1.0", "You can close this tab")
