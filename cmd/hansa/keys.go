@@ -84,6 +84,9 @@ func keyLine(s *server.Settings, name string) (keys.Line, error) {
 // readKey asks for a password only if the file needs one.
 func (a *app) readKey(name string) (*keys.Key, error) {
 	return parseInput(name, func(file []byte) (*keys.Key, error) {
+		if text, err := config.Text(file); err == nil { // PEM, perhaps as PowerShell saves it
+			file = []byte(text)
+		}
 		key, err := keys.Decode(file, "")
 		if !errors.Is(err, keys.ErrPassword) {
 			return key, err

@@ -1,14 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/netip"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +17,6 @@ import (
 	"hansa/sts"
 	"hansa/sts/adfs"
 	"hansa/sts/claims"
-	"hansa/sts/metadata"
 	"hansa/sts/pipeline"
 	"hansa/sts/rules"
 	"hansa/sts/trail"
@@ -64,39 +61,6 @@ func newRules(a *app) *cobra.Command {
 	return family("rules", "Try claim rules", test, try, compare)
 }
 
-// readInput returns a file, or standard input for "-". A failure is the caller's mistake.
-func readInput(name string) (content []byte, err error) {
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, &config.Error{Err: err}
-		}
-		defer file.Close()
-	}
-	if content, err = io.ReadAll(io.LimitReader(file, metadata.MaxSize+1)); len(content) > metadata.MaxSize {
-		err = fmt.Errorf("it is larger than %d MiB", metadata.MaxSize>>20)
-	}
-	return content, inFile(name, err)
-}
-
-// inFile blames a file for err, which may be nil.
-func inFile(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &config.Error{File: name, Err: err}
-}
-
-// parseInput is readInput for a file that parse reads.
-func parseInput[T any](name string, parse func([]byte) (T, error)) (parsed T, err error) {
-	content, err := readInput(name)
-	if err != nil {
-		return parsed, err
-	}
-	parsed, err = parse(content)
-	return parsed, inFile(name, err)
-}
-
 func (r *rehearsal) test(ctx context.Context, ruleFile, claimFile string) error {
 	set, err := parseInput(ruleFile, func(content []byte) (*rules.Set, error) {
 		text, err := config.Text(content)
@@ -128,19 +92,27 @@ func (r *rehearsal) test(ctx context.Context, ruleFile, claimFile string) error 
 	return r.showClaims(issued)
 }
 
-func parseClaims(content []byte) (list claims.List, err error) {
-	text, err := config.Text(content)
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err = cmp.Or(err, decoder.Decode(&list)); err != nil || decoder.More() {
-		return nil, fmt.Errorf(`it must be one JSON list of {"type", "value", "issuer"}: %w`, cmp.Or(err, errors.New("more follows")))
+func parseClaims(content []byte) (claims.List, error) {
+	var list config.JSONList[strictClaim]
+	if err := config.DecodeJSON(content, &list); err != nil {
+		return nil, fmt.Errorf(`it must be one JSON list of {"type", "value", "issuer"}: %w`, err)
 	}
+	parsed := make(claims.List, len(list))
 	for i, c := range list {
-		if list[i] = c.WithDefaults(); c.Type == "" {
+		if parsed[i] = claims.Claim(c).WithDefaults(); c.Type == "" {
 			return nil, fmt.Errorf("claim %d has no type", i+1)
 		}
 	}
-	return list, nil
+	return parsed, nil
+}
+
+// A strictClaim refuses an unknown field, since a misspelt "value" would test an empty one.
+type strictClaim claims.Claim
+
+func (c *strictClaim) UnmarshalJSON(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode((*claims.Claim)(c))
 }
 
 func (r *rehearsal) showStep(stage string, step rules.Step) {
@@ -184,7 +156,7 @@ func (r *rehearsal) rehearse(ctx context.Context, s *server.Settings, name strin
 	err = s.WithTokenService(ctx, func(service *sts.Server) error {
 		party, err := service.Trust.Party(name)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w; `hansa trust list` shows the parties", err)
 		}
 		who, err := service.Principal(ctx, r.user)
 		if err != nil {

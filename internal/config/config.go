@@ -3,7 +3,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +15,6 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The limits of a file. The parser's time grows with the square of the depth.
@@ -76,15 +73,19 @@ type File struct {
 func Load(name string, v any) (*File, error) {
 	text, err := read(name, MaxSize)
 	if err != nil {
-		return nil, &Error{Err: err}
+		return nil, err
 	}
-	tokens := lexer.Tokenize(string(text))
+	tokens := lexer.Tokenize(text)
 	if deep := tooDeep(tokens); deep != nil {
 		return nil, &Error{File: name, Line: deep.Position.Line, Err: fmt.Errorf("nested more than %d deep", MaxDepth)}
 	}
+	if at, err := mistyped(tokens); err != nil {
+		return nil, &Error{File: name, Line: at.Position.Line, Err: err}
+	}
+	keepSpelling(tokens)
 	parsed, err := parser.Parse(tokens, 0)
 	if err != nil {
-		return nil, nameInvisible(explain(name, err, nil, v), string(text))
+		return nil, nameSlip(explain(name, err, nil, v), text)
 	}
 	f := &File{name: name}
 	for _, doc := range parsed.Docs {
@@ -99,24 +100,30 @@ func Load(name string, v any) (*File, error) {
 	if f.tree == nil {
 		return nil, &Error{File: name, Err: errors.New("the file is empty")}
 	}
-	if err := yaml.NodeToValue(f.tree, v, yaml.Strict()); err != nil {
+	if err := yaml.NodeToValue(f.tree, v, yaml.Strict(), yaml.CustomUnmarshaler(wholeNumber)); err != nil {
 		return nil, explain(name, err, f.tree, v)
 	}
 	return f, nil
 }
 
-func read(name string, limit int) ([]byte, error) {
+func read(name string, limit int) (string, error) {
 	f, err := os.Open(name)
 	if err != nil {
-		return nil, err
+		return "", &Error{Err: err}
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
-	if len(text) > limit {
-		return nil, fmt.Errorf("%s is larger than %d MiB", name, limit>>20)
+	content, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if err != nil {
+		return "", &Error{Err: err}
+	} else if len(content) > limit {
+		return "", &Error{Err: fmt.Errorf("%s is larger than %d MiB", name, limit>>20)}
+	}
+	text, err := Text(content)
+	if err != nil {
+		return "", &Error{File: name, Err: err}
 	}
 	// The parser counts a CRLF after a comment as two lines.
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+	return strings.ReplaceAll(text, "\r\n", "\n"), nil
 }
 
 func tooDeep(tokens token.Tokens) *token.Token {

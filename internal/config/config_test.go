@@ -109,3 +109,19 @@ func TestWhatCannotBeSeenIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestTextKeepsItsSpelling(t *testing.T) {
+	for _, spelling := range []string{"007", "1.10", "0x1F", "1_000", "+49", "1e3", "1000000.5", "12345678901234567890123"} {
+		var v struct {
+			Group  string `yaml:"group"`
+			Groups List   `yaml:"groups"`
+		}
+		path := filepath.Join(t.TempDir(), "a.yaml")
+		if err := os.WriteFile(path, []byte("group: "+spelling+"\ngroups: [a, "+spelling+"]"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(path, &v); err != nil || v.Group != spelling || v.Groups[1] != spelling {
+			t.Errorf("%s is read as %v, %v", spelling, v, err)
+		}
+	}
+}

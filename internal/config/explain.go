@@ -32,6 +32,9 @@ func explain(name string, err error, tree ast.Node, v any) error {
 	}
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		e.Path, e.Err = pathOf(tree, at), fmt.Errorf("should be %s", describe(mismatch.DstType))
+		if mismatch.DstType.Kind() == reflect.String { // within braces, the parser splits a URL at its port
+			e.Err = errors.New("should be text; put it in quotes if it holds a colon or a bracket")
+		}
 	}
 	if mismatch, ok := errors.AsType[*yaml.UnexpectedNodeTypeError](err); ok {
 		want := "a single value"
@@ -58,6 +61,8 @@ func describe(t reflect.Type) string {
 		return "a number, such as 0.09"
 	case reflect.Int, reflect.Int64:
 		return "a whole number"
+	case reflect.Slice:
+		return "a list"
 	}
 	return "another kind of value"
 }
@@ -127,21 +132,4 @@ func keys(t reflect.Type, seen map[reflect.Type]bool) []string {
 		return all
 	}
 	return nil
-}
-
-// nameInvisible adds to a syntax error the likely cause, if that cannot be seen in an editor.
-func nameInvisible(err error, text string) error {
-	e, ok := errors.AsType[*Error](err)
-	if !ok {
-		return err
-	}
-	lines := strings.Split(text, "\n")
-	for i := max(e.Line-2, 0); i < min(e.Line+1, len(lines)); i++ {
-		if indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t"))]; strings.Contains(indent, "\t") {
-			e.Line, e.Err = i+1, errors.New("the line is indented with a tab; YAML takes only spaces")
-		} else if strings.Contains(lines[i], "\u00a0") {
-			e.Line, e.Err = i+1, errors.New("the line has a no-break space, as pasted from a web page; type a plain one")
-		}
-	}
-	return e
 }

@@ -55,7 +55,7 @@ func (b Bytes) MarshalText() ([]byte, error) { return fmt.Append(nil, int64(b)),
 // UnmarshalText reads a size.
 func (b *Bytes) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 {
+	if err != nil || n > math.MaxInt64 || bytes.Contains(text, []byte(",")) { // 1,5GB would be 15GB
 		return fmt.Errorf("%q is not a size such as 512MiB or 4GB", text)
 	}
 	*b = Bytes(n)

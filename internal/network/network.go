@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"os"
 	"time"
+
+	"hansa/internal/config"
 )
 
 // IsLoopback reports whether host, a name or address without a port, is this machine.
@@ -75,8 +77,8 @@ func client(caFile string, loopbackOnly bool) (*http.Client, error) {
 		if err != nil {
 			roots = x509.NewCertPool()
 		}
-		if !roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
+		if text, _ := config.Text(pem); !roots.AppendCertsFromPEM([]byte(text)) {
+			return nil, fmt.Errorf("%s holds no PEM certificate; on Windows, export it as Base-64", caFile)
 		}
 		transport.TLSClientConfig.RootCAs = roots
 	}

@@ -3,7 +3,6 @@
 package adfs
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -18,16 +17,18 @@ type Export struct {
 	SigningThumbprint             string
 	AdditionalAuthenticationRules string
 
-	Parties     []party
-	Clients     []client
-	Permissions []struct {
+	Parties     list[party]
+	Clients     list[client]
+	Permissions list[struct {
 		ClientRoleIdentifier, ServerRoleIdentifier string
-		ScopeNames                                 []string
-	}
-	Providers []struct{ Name, Identifier, AcceptanceTransformRules string }
-	Stores    []struct{ Name, StoreClassification string }
-	Policies  []policy
+		ScopeNames                                 list[string]
+	}]
+	Providers list[struct{ Name, Identifier, AcceptanceTransformRules string }]
+	Stores    list[struct{ Name, StoreClassification string }]
+	Policies  list[policy]
 }
+
+type list[T any] = config.JSONList[T]
 
 type policy struct {
 	Name      string
@@ -37,19 +38,19 @@ type policy struct {
 type party struct {
 	Name       string
 	Enabled    bool
-	Identifier []string
+	Identifier list[string]
 
 	MetadataURL       string
 	AutoUpdateEnabled bool
-	SamlEndpoints     []struct {
+	SamlEndpoints     list[struct {
 		Protocol, Binding, Location, ResponseLocation string
 		Index                                         int
 		IsDefault                                     bool
-	}
+	}]
 	WSFedEndpoint           string
-	AdditionalWSFedEndpoint []string
+	AdditionalWSFedEndpoint list[string]
 
-	RequestSigningCertificate                 [][]byte
+	RequestSigningCertificate                 list[[]byte]
 	EncryptionCertificate                     []byte
 	EncryptClaims, EncryptedNameIDRequired    bool
 	SignedSamlRequestsRequired                bool
@@ -57,12 +58,12 @@ type party struct {
 	TokenLifetime, NotBeforeSkew              int // minutes
 
 	EnableJWT, AlwaysRequireAuthentication bool
-	ClaimsProviderName                     []string
+	ClaimsProviderName                     list[string]
 
 	IssuanceTransformRules, IssuanceAuthorizationRules, AdditionalAuthenticationRules string
 	DelegationAuthorizationRules, ImpersonationAuthorizationRules                     string
 	AccessControlPolicyName                                                           string
-	PolicyGroups                                                                      []group
+	PolicyGroups                                                                      list[group]
 }
 
 type group struct{ Name, SID string }
@@ -70,18 +71,15 @@ type group struct{ Name, SID string }
 type client struct {
 	Name, Identifier      string
 	Enabled, Confidential bool
-	RedirectURI           []string
+	RedirectURI           list[string]
 	LogoutURI             string
-	JWTSigningKey         [][]byte
+	JWTSigningKey         list[[]byte]
 }
 
 // Read decodes an export.
 func Read(file []byte) (*Export, error) {
-	text, err := config.Text(file)
 	e := new(Export)
-	if err == nil {
-		err = json.Unmarshal([]byte(text), e)
-	}
+	err := config.DecodeJSON(file, e)
 	if err == nil && (e.Format != 1 || e.Identifier == "") {
 		err = errors.New("it has no Format and Identifier")
 	}

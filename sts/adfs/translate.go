@@ -185,7 +185,7 @@ func (t *Translation) closeIfOff(i *item, enabled bool) {
 func (t *Translation) party(p party) {
 	i := t.begin("party", p.Name, "")
 	parties := []settings.Party{{
-		Name: i.stem, Title: p.Name, Type: settings.OAuth, Identifier: p.Identifier,
+		Name: i.stem, Title: p.Name, Type: settings.OAuth, Identifier: config.List(p.Identifier),
 		Lifetime: config.Duration(time.Duration(min(p.TokenLifetime, 24*60)) * time.Minute), Backdate: config.Duration(time.Duration(p.NotBeforeSkew) * time.Minute),
 	}}
 	out := &parties[0]
