@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """A Hadoop Streaming mapper: writes "WORD<tab>1" for each word that it reads."""
 
 import sys
