@@ -65,9 +65,9 @@ func run(args []string) (err error) {
 	flags.IntVar(&o.rounds, "rounds", 3, "how often each contender runs; the median counts")
 	flags.StringVar(&o.only, "only", "", "run only the cases whose names contain this")
 	flags.StringVar(&o.without, "without", "", "leave out the peers whose names contain this")
-	flags.StringVar(&o.data, "data", "", "the folder of prices and traces, for placement")
+	flags.StringVar(&o.data, "data", "", "the folder of prices and traces, for placement; two empty databases' postgres:// URLs with a comma between, for portal")
 	flags.StringVar(&o.text, "text", "", "a folder of text files, for placement (default Go's sources)")
-	flags.StringVar(&o.flights, "flights", "", "nycflights13's flights.csv, for placement; two empty databases' postgres:// URLs with a comma between, for portal")
+	flags.StringVar(&o.flights, "flights", "", "nycflights13's flights.csv, for placement")
 	flags.Uint64Var(&o.seed, "seed", 1, "picks the instances, for placement")
 	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "how long the load lasts, for fleet")
 	if err := flags.Parse(args[1:]); err != nil {

@@ -61,7 +61,7 @@ func (c engineCase) pipelines(files []string) []contender {
 // unsorted is the least that an engine does which holds its mappers' output: read it into memory, on
 // huge pages, then write and sync it.
 func unsorted(files []string, o options) contender {
-	script := fmt.Sprintf(`for f; do GLIBC_TUNABLES=glibc.malloc.hugetlb=1 dd if="$f" of="${f##*/}" bs=%dM iflag=fullblock conv=fsync & done; wait`, o.megabytes/len(files))
+	script := fmt.Sprintf(`for f; do %s dd if="$f" of="${f##*/}" bs=%dM iflag=fullblock conv=fsync & done; wait`, hugePages, o.megabytes/len(files))
 	return contender{name: "dd", args: append([]string{"sh", "-c", script, "sh"}, files...), output: "0", noAnswer: true}
 }
 

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"hansa/mapreduce/embedded"
 )
 
 // A run this long varies little, so it is not repeated.
@@ -54,6 +56,9 @@ func race(ctx context.Context, o options, name string, hansa contender, peers []
 			if round > 0 && times[c.name][0] > longRun {
 				continue
 			}
+			if err := wake(ctx); err != nil {
+				return nil, err
+			}
 			ran, err := c.run(ctx, filepath.Join(o.dir, "work"))
 			if err != nil {
 				return nil, fmt.Errorf("%s: %s: %w", name, c.name, err)
@@ -84,6 +89,16 @@ func race(ctx context.Context, o options, name string, hansa contender, peers []
 	}
 	return results, nil
 }
+
+// wake touches and frees some memory. A virtual machine may hand idle memory back to its host, which
+// makes its next use several times slower, and would favour whoever runs straight after a hungry peer.
+func wake(ctx context.Context) error {
+	dd := exec.CommandContext(ctx, "dd", "if=/dev/zero", "of=/dev/null", "count=1", "iflag=fullblock", fmt.Sprint("bs=", embedded.DefaultMemory()/2))
+	dd.Env = append(dd.Environ(), hugePages)
+	return dd.Run()
+}
+
+const hugePages = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
