@@ -9,6 +9,7 @@ import (
 	"embed"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,7 @@ type Broker struct {
 	tokens   *signin.Service
 	verifier *signin.Verifier
 	bell     bell
+	records  sync.Map     // of the jobs that this node runs, by id
 	atWork   atomic.Int64 // tasks, as last counted
 	restored atomic.Bool  // and not yet released
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -58,12 +57,12 @@ func (b *Broker) closedFolders(ctx context.Context, agent Agent, asked api.Folde
 		var text []byte
 		var order job.Order
 		if err = row.Scan(&id, &text); err == nil {
-			err = json.Unmarshal(text, &order)
+			err = b.unseal(orderLabel(id), text, &order)
 		}
 		if slices.ContainsFunc(order.Sites, func(s job.Site) bool { return s.Name == agent.Site }) {
 			closed.Jobs = append(closed.Jobs, id)
 		}
 		return id, err
-	}, `SELECT id, job_order FROM jobs WHERE closed = 1 AND id IN `+list, args...)
+	}, `SELECT id, sealed_order FROM jobs WHERE closed = 1 AND id IN `+list, args...)
 	return closed, err
 }

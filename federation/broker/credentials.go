@@ -62,11 +62,11 @@ func (b *Broker) resume(ctx context.Context, r *record) error {
 
 // credential gets an attempt its access to one site, and no more.
 func (b *Broker) credential(ctx context.Context, agent Agent, req api.CredentialRequest) (adapters.Credential, error) {
-	task, err := leased(ctx, b.db, agent.ID, req.Lease)
+	task, err := b.leased(ctx, b.db, agent.ID, req.Lease)
 	if err != nil {
 		return adapters.Credential{}, err
 	}
-	r, err := b.load(ctx, task.Job)
+	r, err := b.load(ctx, b.db, task.Job)
 	if err != nil {
 		return adapters.Credential{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -84,7 +83,7 @@ func (b *Broker) claim(ctx context.Context, agent Agent) (a *api.Assignment, err
 		err = tx.QueryRow(ctx, `UPDATE tasks SET state = 'running', attempt = attempt + 1, agent = $5, due = $6, active = $2, activity = 0
 			WHERE state = 'queued' AND EXISTS (SELECT 1 FROM agents WHERE id = $5) AND (job, name) = (
 				SELECT t.job, t.name FROM queues q, tasks t WHERE q.site = $1 AND q.project = $3 AND q.lease = $4 AND`+ready+`ORDER BY t.created LIMIT 1)
-			RETURNING job, name, attempt, task`, agent.Site, now(), l.project, l.lease, agent.ID, now()+b.lease().Milliseconds()).
+			RETURNING job, name, attempt, sealed_task`, agent.Site, now(), l.project, l.lease, agent.ID, now()+b.lease().Milliseconds()).
 			Scan(&taken.Lease.Job, &taken.Lease.Task, &taken.Lease.Attempt, &task)
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil // its job was stopped just now, or the agent dismissed
@@ -95,11 +94,11 @@ func (b *Broker) claim(ctx context.Context, agent Agent) (a *api.Assignment, err
 			agent.Site, l.project, l.lease); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(task, &taken.Task); err != nil {
+		if err := b.unseal(taskLabel(taken.Lease.Job), task, &taken.Task); err != nil {
 			return err
 		}
 		a = taken
-		return noteAccess(ctx, tx, c, agent, a)
+		return b.noteAccess(ctx, tx, c, agent, a)
 	})
 	if err != nil {
 		return nil, err

@@ -91,7 +91,7 @@ func (b *Broker) applyEdit(ctx context.Context, f *feedRow) error {
 				}
 			}
 		}
-		_, err := tx.Exec(ctx, `UPDATE feeds SET definition = $1 WHERE id = $2`, encode(next.Definition), f.id)
+		_, err := tx.Exec(ctx, `UPDATE feeds SET sealed_definition = $1 WHERE id = $2`, b.seal(definitionLabel(f.id), next.Definition), f.id)
 		return err
 	})
 }

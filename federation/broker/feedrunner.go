@@ -54,7 +54,7 @@ func (b *Broker) runFeeds(ctx context.Context) {
 
 func (b *Broker) runFeed(ctx context.Context, id string) error {
 	for {
-		f, err := scanFeed(b.db.QueryRow(ctx, selectFeeds+`WHERE id = $1 AND due <= $2`, id, now()))
+		f, err := b.scanFeed(b.db.QueryRow(ctx, selectFeeds+`WHERE id = $1 AND due <= $2`, id, now()))
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		} else if err != nil {
@@ -69,8 +69,8 @@ func (b *Broker) runFeed(ctx context.Context, id string) error {
 // saveFeed writes a feed's changes and when it next needs a look, with whatever more adds.
 func (b *Broker) saveFeed(ctx context.Context, f *feedRow, due time.Time, more func(*database.Tx) error) error {
 	return b.db.Tx(ctx, func(tx *database.Tx) error {
-		changed, err := database.Changed(ctx, tx, `UPDATE feeds SET turn = turn + 1, progress = $1, paused = $2, removing = $3, due = $4 WHERE id = $5 AND turn = $6`,
-			encode(f.progress), f.paused, flag(f.removing), due.UnixMilli(), f.id, f.turn)
+		changed, err := database.Changed(ctx, tx, `UPDATE feeds SET turn = turn + 1, sealed_progress = $1, paused = $2, removing = $3, due = $4 WHERE id = $5 AND turn = $6`,
+			b.seal(progressLabel(f.id), f.progress), f.paused, flag(f.removing), due.UnixMilli(), f.id, f.turn)
 		if err != nil || !changed {
 			return cmp.Or(err, errOvertaken)
 		}
@@ -255,13 +255,17 @@ func (b *Broker) followStep(ctx context.Context, f *feedRow, id string) error {
 }
 
 func (b *Broker) endStep(ctx context.Context, f *feedRow, id string) error {
-	r, err := b.load(ctx, id)
+	var wasted float64
+	r, err := b.read(ctx, b.db, id)
+	if err == nil {
+		err = b.db.QueryRow(ctx, `SELECT wasted FROM jobs WHERE id = $1`, id).Scan(&wasted)
+	}
 	if err != nil {
 		return err
 	}
 	p, step, report := &f.progress, *f.progress.Step, r.report
 	f.accrue(b.config.Load())
-	p.Leases, p.Totals.CostUSD = r.account.Leases, p.Totals.CostUSD+r.wasted
+	p.Leases, p.Totals.CostUSD = r.account.Leases, p.Totals.CostUSD+wasted
 	f.Apply(&p.State, step, report)
 	if report.State == job.Succeeded {
 		p.Failures, p.Error, p.Retry = 0, "", time.Time{}

@@ -57,9 +57,9 @@ type feedProgress struct {
 }
 
 const selectFeeds = `SELECT id, owner, owner_name, account, account_name, organisation, project, sealed_grant, sealed_webhook,
-	turn, paused, removing, definition, progress FROM feeds `
+	turn, paused, removing, sealed_definition, sealed_progress FROM feeds `
 
-func scanFeed(row database.Row) (*feedRow, error) {
+func (b *Broker) scanFeed(row database.Row) (*feedRow, error) {
 	f := new(feedRow)
 	var definition, progress []byte
 	var d feed.Definition
@@ -68,14 +68,16 @@ func scanFeed(row database.Row) (*feedRow, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(json.Unmarshal(definition, &d), json.Unmarshal(progress, &f.progress)); err != nil {
+	if err := errors.Join(b.unseal(definitionLabel(f.id), definition, &d), b.unseal(progressLabel(f.id), progress, &f.progress)); err != nil {
 		return nil, err
 	}
 	f.Feed, err = feed.New(d, time.Time{})
 	return f, err
 }
 
-func webhookLabel(id string) string { return "the webhook of feed " + id }
+func definitionLabel(id string) string { return "the definition of feed " + id }
+func progressLabel(id string) string   { return "the progress of feed " + id }
+func webhookLabel(id string) string    { return "the webhook of feed " + id }
 
 func (f *feedRow) view(c *federation.Config, who caller) api.Feed {
 	p := &f.progress
@@ -174,10 +176,10 @@ func (b *Broker) addFeed(ctx context.Context, who caller, n api.NewFeed) (api.Fe
 			return problemf(errTooMany, "you have %d feeds, which is the limit", owned)
 		}
 		if _, err := tx.Exec(ctx, `INSERT INTO feeds (id, name, owner, owner_name, account, account_name, organisation, project,
-			sealed_grant, sealed_webhook, paused, definition, progress) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
+			sealed_grant, sealed_webhook, paused, sealed_definition, sealed_progress) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
 			id, f.Name, who.Subject, who.Name, account.Subject, account.Name, charged.Organisation, charged.Project,
 			b.box.Seal(grantLabel(id), []byte(grant)), b.box.Seal(webhookLabel(id), []byte(n.Webhook)),
-			map[bool]string{true: "it was added paused"}[n.Paused], encode(f.Definition), encode(feedProgress{})); err != nil {
+			map[bool]string{true: "it was added paused"}[n.Paused], b.seal(definitionLabel(id), f.Definition), b.seal(progressLabel(id), feedProgress{})); err != nil {
 			return err
 		}
 		if err := holdUploads(ctx, tx, who.Subject, `INSERT INTO feed_uploads`, id, order.Files); err != nil {
@@ -210,7 +212,7 @@ func (b *Broker) visibleFeeds(ctx context.Context, who caller, name string) (fee
 	for _, id := range ids {
 		if id != "" && err == nil {
 			var one []*feedRow // or none, if it has just been removed
-			one, err = database.All(ctx, b.db, scanFeed, selectFeeds+`WHERE id = $1`, id)
+			one, err = database.All(ctx, b.db, b.scanFeed, selectFeeds+`WHERE id = $1`, id)
 			feeds = append(feeds, one...)
 		}
 	}

@@ -133,7 +133,7 @@ func (b *Broker) findJob(ctx context.Context, who caller, id string) (api.Job, e
 
 // mayQuote keeps what programs have said, which counts as raw data, from the people of an organisation that may not hold that.
 func (b *Broker) mayQuote(ctx context.Context, who caller, id string) error {
-	r, err := b.load(ctx, id)
+	r, err := b.load(ctx, b.db, id)
 	if err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (b *Broker) submission(ctx context.Context, who caller, id string) (api.Sub
 	} else if !j.Own {
 		return api.Submission{}, federation.Refuse("only %s, who submitted job %s, may see its settings", j.Owner, id)
 	}
-	r, err := b.load(ctx, id)
+	r, err := b.load(ctx, b.db, id)
 	if err != nil {
 		return api.Submission{}, err
 	}

@@ -153,3 +153,23 @@ func TestLogsComeInPages(t *testing.T) {
 		}
 	})
 }
+
+func TestTheDatabaseHoldsNoJobsSettings(t *testing.T) {
+	each(t, time.Minute, func(h *hansa) {
+		h.forFeeds()
+		ana, s := h.person("ana", "analysts"), wordCount("")
+		n, _ := dailyFeed(1)
+		s.Spec.Env = mapreduce.Env{"KEY": "herringbone"}
+		n.Spec.Env = s.Spec.Env
+		id := h.wait(ana, h.submit(ana, s), job.Succeeded).ID
+		get(ana.AddFeed(h.Context(), n))(h)
+		h.awaitFeed(ana, "a slot", func(f api.Feed) bool { return f.Slots > 0 })
+		get(h.settings.Backup(h.Context(), h.path("saved"), func(int) {}))(h)
+		if stored := string(get(os.ReadFile(h.path("saved/broker.db")))(h)); strings.Contains(stored, "herringbone") || !strings.Contains(stored, id) {
+			h.Error("a backup shows a job's env, or lacks the job")
+		}
+		if env := get(ana.Submission(h.Context(), id))(h).Spec.Env; env["KEY"] != "herringbone" {
+			h.Errorf("its owner gets back %v", env)
+		}
+	})
+}

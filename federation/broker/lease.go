@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -37,13 +36,13 @@ func orLost(err error) error {
 }
 
 // leased returns the task of a lease that the agent holds.
-func leased(ctx context.Context, q database.Querier, agent string, l api.Lease) (*job.Task, error) {
+func (b *Broker) leased(ctx context.Context, q database.Querier, agent string, l api.Lease) (*job.Task, error) {
 	var text []byte
-	if err := q.QueryRow(ctx, `SELECT task FROM tasks WHERE`+held, heldBy(agent, l)...).Scan(&text); err != nil {
+	if err := q.QueryRow(ctx, `SELECT sealed_task FROM tasks WHERE`+held, heldBy(agent, l)...).Scan(&text); err != nil {
 		return nil, orLost(err)
 	}
 	task := new(job.Task)
-	return task, json.Unmarshal(text, task)
+	return task, b.unseal(taskLabel(l.Job), text, task)
 }
 
 // beatEvery keeps progress lively while few tasks run, and the database calm when many do.
@@ -99,11 +98,11 @@ func (b *Broker) finish(ctx context.Context, agent Agent, o api.Outcome) (struct
 }
 
 func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
-	task, err := leased(ctx, b.db, agent.ID, o.Lease)
+	task, err := b.leased(ctx, b.db, agent.ID, o.Lease)
 	if err != nil {
 		return err
 	}
-	r, err := b.load(ctx, task.Job)
+	r, err := b.load(ctx, b.db, task.Job)
 	if err != nil {
 		return err
 	}
@@ -127,11 +126,11 @@ func (b *Broker) accept(ctx context.Context, agent Agent, o api.Outcome) error {
 // release ends an attempt that has no result, charges what it used, and queues the task again if
 // another could do better.
 func (b *Broker) release(ctx context.Context, agent string, o api.Outcome) error {
-	task, err := leased(ctx, b.db, agent, o.Lease)
+	task, err := b.leased(ctx, b.db, agent, o.Lease)
 	if err != nil {
 		return err
 	}
-	r, err := b.load(ctx, task.Job)
+	r, err := b.load(ctx, b.db, task.Job)
 	if err != nil {
 		return err
 	}
@@ -162,7 +161,7 @@ func (b *Broker) release(ctx context.Context, agent string, o api.Outcome) error
 		}
 		err = chargeLoss(ctx, tx, r, task, job.Loss{Attempt: o.Lease.Attempt, Done: max(done, o.Bytes), Traffic: o.Traffic, EndsCluster: onCluster && end != nil})
 		if err == nil && end == nil && !task.Kind.Closing() {
-			end, err = holdTask(ctx, tx, b.config.Load(), r.account, &r.order, task)
+			end, err = holdTask(ctx, tx, b.config.Load(), r, task)
 		}
 		if err != nil {
 			return err

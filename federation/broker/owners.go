@@ -66,7 +66,7 @@ func (b *Broker) checkJobs(ctx context.Context, jobs []openJob, ask bool) error 
 		}
 	}
 	for _, j := range jobs {
-		r, err := b.load(ctx, j.id)
+		r, err := b.load(ctx, b.db, j.id)
 		if err != nil {
 			return err
 		}

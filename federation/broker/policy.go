@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -111,6 +112,9 @@ func (b *Broker) shutOut(ctx context.Context, c *federation.Config) error {
 
 // stillAllowed adds to the order's own check the sites where the job works.
 func (r *record) stillAllowed(c *federation.Config, p federation.Person) error {
+	if last := r.allowed.Load(); last != nil && last.config == c && reflect.DeepEqual(last.person, p) {
+		return nil // a job with thousands of inputs asks for thousands of credentials
+	}
 	if _, err := c.Project(p, r.order.Spec.Project); err != nil {
 		return err
 	}
@@ -122,6 +126,7 @@ func (r *record) stillAllowed(c *federation.Config, p federation.Person) error {
 			return err
 		}
 	}
+	r.allowed.Store(&footing{c, p})
 	return nil
 }
 

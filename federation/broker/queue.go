@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -12,7 +11,6 @@ import (
 	"hansa/adapters/clouds"
 	"hansa/federation/api"
 	"hansa/federation/job"
-	"hansa/federation/ledger"
 	"hansa/internal/database"
 )
 
@@ -25,10 +23,7 @@ const (
 var stopped = &job.Failure{Message: "the job was stopped"}
 
 // queue is the table of tasks, as a job.Dispatcher.
-type queue struct {
-	*term
-	order *job.Order
-}
+type queue struct{ *term }
 
 func (q queue) Do(ctx context.Context, t job.Task) (result job.Result, err error) {
 	err = q.bell.await(ctx, taskEnd(t.Job, t.Name), -1, func() (bool, error) {
@@ -63,13 +58,14 @@ func (q queue) add(ctx context.Context, t *job.Task) error {
 	refused := false
 	err := q.own(ctx, t.Job, func(tx *database.Tx) error {
 		var verdict string
-		var leases []byte
-		a := ledger.Account{Job: t.Job}
-		err := tx.QueryRow(ctx, `SELECT verdict, organisation, project, leases FROM jobs WHERE id = $1`, t.Job).Scan(&verdict, &a.Organisation, &a.Project, &leases)
-		if err = cmp.Or(err, json.Unmarshal(leases, &a.Leases)); err != nil {
+		r, err := q.load(ctx, tx, t.Job)
+		if err == nil {
+			err = tx.QueryRow(ctx, `SELECT verdict FROM jobs WHERE id = $1`, t.Job).Scan(&verdict)
+		}
+		if err != nil {
 			return err
 		}
-		c, project, lease := q.config.Load(), a.Organisation+"/"+a.Project, a.Leases[t.Site]
+		c, project, lease := q.config.Load(), r.account.Organisation+"/"+r.account.Project, r.account.Leases[t.Site]
 		switch {
 		case verdict != "" && !t.Kind.Closing():
 			return stopped
@@ -78,16 +74,16 @@ func (q queue) add(ctx context.Context, t *job.Task) error {
 		case t.Kind.Closing():
 			lease = "" // cleaning up waits for no share
 		}
-		added, err := database.Changed(ctx, tx, `INSERT INTO tasks (job, name, site, project, lease, kind, closing, size, created, due, avoidable, task)
+		added, err := database.Changed(ctx, tx, `INSERT INTO tasks (job, name, site, project, lease, kind, closing, size, created, due, avoidable, sealed_task)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11) ON CONFLICT DO NOTHING`,
-			t.Job, t.Name, t.Site, project, lease, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), strings.Join(t.Avoidable, " "), encode(t))
+			t.Job, t.Name, t.Site, project, lease, string(t.Kind), flag(t.Kind.Closing()), t.Size, now(), strings.Join(t.Avoidable, " "), q.seal(taskLabel(t.Job), t))
 		if err != nil || !added {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `INSERT INTO queues VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING`, t.Site, project, lease); err != nil || t.Kind.Closing() {
 			return err
 		}
-		failure, err := holdTask(ctx, tx, c, a, q.order, t)
+		failure, err := holdTask(ctx, tx, c, r, t)
 		if failure != nil { // it is stored, since a job that resumes must take the same turn
 			_, err = tx.Exec(ctx, `UPDATE tasks SET state = 'failed', outcome = $1 WHERE job = $2 AND name = $3`, encode(failure), t.Job, t.Name)
 			refused = true

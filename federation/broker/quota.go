@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -61,13 +60,13 @@ func holdEstimate(ctx context.Context, tx *database.Tx, c *federation.Config, a 
 }
 
 // holdTask sets aside what a task's next attempt is sure to be charged. If there is no room it returns the task's end.
-func holdTask(ctx context.Context, tx *database.Tx, c *federation.Config, a ledger.Account, order *job.Order, t *job.Task) (*job.Failure, error) {
+func holdTask(ctx context.Context, tx *database.Tx, c *federation.Config, r *record, t *job.Task) (*job.Failure, error) {
 	var err error
-	if len(a.Leases) > 0 {
-		err = holdLeases(ctx, tx, c, a, order, t)
+	if len(r.account.Leases) > 0 {
+		err = holdLeases(ctx, tx, c, r, t)
 	}
 	if err == nil {
-		err = ledger.Hold(ctx, tx, c, a, order.Charges(t, job.Result{}))
+		err = ledger.Hold(ctx, tx, c, r.account, r.order.Charges(t, job.Result{}))
 	}
 	switch e, exceeded := errors.AsType[*ledger.Exceeded](err); {
 	case !exceeded:
@@ -79,15 +78,8 @@ func holdTask(ctx context.Context, tx *database.Tx, c *federation.Config, a ledg
 }
 
 // holdLeases insists on the estimate at each leased site that a task touches.
-func holdLeases(ctx context.Context, tx *database.Tx, c *federation.Config, a ledger.Account, order *job.Order, t *job.Task) error {
-	var text []byte
-	var report job.Report
-	if err := tx.QueryRow(ctx, `SELECT report FROM jobs WHERE id = $1`, a.Job).Scan(&text); err != nil {
-		return err
-	} else if err := json.Unmarshal(text, &report); err != nil {
-		return err
-	}
-	uses := estimate(order, report)
+func holdLeases(ctx context.Context, tx *database.Tx, c *federation.Config, r *record, t *job.Task) error {
+	a, uses := r.account, estimate(r.order, r.report)
 	for _, site := range slices.Sorted(maps.Keys(uses)) {
 		meter, leased := a.Lease(site)
 		if leased && (site == t.Site || slices.ContainsFunc(t.Accesses(1), func(a job.Access) bool { return a.Site == site })) {
@@ -101,11 +93,11 @@ func holdLeases(ctx context.Context, tx *database.Tx, c *federation.Config, a le
 
 // setAside holds the cost of an attempt's transfers, whose size only its agent can tell, before they start.
 func (b *Broker) setAside(ctx context.Context, agent Agent, req api.RoomRequest) (room api.Room, _ error) {
-	task, err := leased(ctx, b.db, agent.ID, req.Lease)
+	task, err := b.leased(ctx, b.db, agent.ID, req.Lease)
 	if err != nil {
 		return room, err
 	}
-	r, err := b.load(ctx, task.Job)
+	r, err := b.load(ctx, b.db, task.Job)
 	if err != nil {
 		return room, err
 	}
@@ -115,7 +107,7 @@ func (b *Broker) setAside(ctx context.Context, agent Agent, req api.RoomRequest)
 	}
 	task.Confine(req.Traffic)
 	err = b.withJob(ctx, task.Job, func(tx *database.Tx) error {
-		if _, err := leased(ctx, tx, agent.ID, req.Lease); err != nil { // or nothing would give the hold back
+		if _, err := b.leased(ctx, tx, agent.ID, req.Lease); err != nil { // or nothing would give the hold back
 			return err
 		}
 		return ledger.Hold(ctx, tx, c, r.account, r.order.Foresee(task, req.Need))

@@ -51,44 +51,14 @@ func (b *Broker) report(ctx context.Context, doing string, err error) {
 	}
 }
 
-// A record is the part of a job's row that the broker acts on.
-type record struct {
-	order   job.Order
-	report  job.Report
-	account ledger.Account
-	wasted  float64
-	grant   string // empty once the job is closed
-}
-
-func grantLabel(id string) string { return "the grant of job " + id }
-
-func (b *Broker) load(ctx context.Context, id string) (*record, error) {
-	r := &record{account: ledger.Account{Job: id}}
-	var order, report, sealed, leases []byte
-	err := b.db.QueryRow(ctx, `SELECT job_order, report, sealed_grant, owner, organisation, project, leases, wasted FROM jobs WHERE id = $1`, id).
-		Scan(&order, &report, &sealed, &r.account.Person, &r.account.Organisation, &r.account.Project, &leases, &r.wasted)
-	if err != nil {
-		return nil, err
-	}
-	if sealed != nil {
-		grant, err := b.box.Open(grantLabel(id), sealed)
-		if err != nil {
-			return nil, err
-		}
-		r.grant = string(grant)
-	}
-	if err := errors.Join(json.Unmarshal(order, &r.order), json.Unmarshal(leases, &r.account.Leases)); err != nil {
-		return nil, err
-	}
-	return r, json.Unmarshal(report, &r.report)
-}
-
 func (t *term) runJob(ctx context.Context, id string) error {
-	r, err := t.load(ctx, id)
+	r, err := t.read(ctx, t.db, id)
 	if err != nil || r.grant == "" {
 		return err
 	}
-	if _, err := job.Run(ctx, &r.order, r.report.Plan, queue{t, &r.order}, journal{t, r.account, &r.order}); err != nil {
+	t.records.Store(id, r)
+	defer t.records.Delete(id)
+	if _, err := job.Run(ctx, r.order, r.report.Plan, queue{t}, journal{t, r}); err != nil {
 		return err
 	}
 	if r.order.Slot == nil { // a feed keeps its grant
@@ -108,11 +78,18 @@ func (t *term) runJob(ctx context.Context, id string) error {
 // journal is a job's row, as a job.Journal.
 type journal struct {
 	*term
-	account ledger.Account
-	order   *job.Order
+	*record
 }
 
 func (j journal) Note(ctx context.Context, report job.Report) error {
+	err := j.write(ctx, report)
+	if err == nil {
+		j.records.Store(report.ID, &record{order: j.order, report: report, account: j.account, grant: j.grant})
+	}
+	return err
+}
+
+func (j journal) write(ctx context.Context, report job.Report) error {
 	var ended int64
 	if report.State != job.Running {
 		ended = now()

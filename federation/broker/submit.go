@@ -84,9 +84,10 @@ func (b *Broker) submit(ctx context.Context, who caller, key string, s api.Submi
 		}
 		id = order.ID
 		if _, err := tx.Exec(ctx, `INSERT INTO jobs (id, owner, owner_name, organisation, project, request_key, request_hash,
-			plan_only, output, job_order, report, sealed_grant, created, leases) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+			plan_only, output, sealed_order, report, sealed_grant, created, leases) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 			id, who.Subject, who.Name, account.Organisation, account.Project, key, hash, flag(s.PlanOnly),
-			[]byte(order.Output.URL.Folder().String()), encode(order), encode(order.Report()), b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
+			[]byte(order.Output.URL.Folder().String()), b.seal(orderLabel(id), order), encode(order.Report()),
+			b.box.Seal(grantLabel(id), []byte(grant)), now(), encode(account.Leases)); err != nil {
 			return err
 		}
 		if err := holdUploads(ctx, tx, uploader, `INSERT INTO job_uploads`, id, order.Files); err != nil {

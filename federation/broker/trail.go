@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ import (
 )
 
 // noteAccess records the stores that an attempt is about to read or write, so that one that fails is on record too.
-func noteAccess(ctx context.Context, tx *database.Tx, c *federation.Config, agent Agent, a *api.Assignment) error {
+func (b *Broker) noteAccess(ctx context.Context, tx *database.Tx, c *federation.Config, agent Agent, a *api.Assignment) error {
 	t := &a.Task
 	var accesses []adapters.Access
 	for _, access := range t.Accesses(a.Lease.Attempt) {
@@ -38,15 +37,12 @@ func noteAccess(ctx context.Context, tx *database.Tx, c *federation.Config, agen
 	if t.Size > 0 {
 		e.Detail["bytes"] = fmt.Sprint(t.Size)
 	}
-	var text []byte
-	var report job.Report
-	if err := tx.QueryRow(ctx, `SELECT owner, report FROM jobs WHERE id = $1`, t.Job).Scan(&e.Actor, &text); err != nil {
-		return err
-	} else if err := json.Unmarshal(text, &report); err != nil {
+	r, err := b.load(ctx, tx, t.Job)
+	if err != nil {
 		return err
 	}
-	e.Detail["output"] = report.Output
-	return noteStores(ctx, tx, c, e, accesses, func(store adapters.URL) string { return destination(t, latestPlan(report), store) })
+	e.Actor, e.Detail["output"] = r.account.Person, r.report.Output
+	return noteStores(ctx, tx, c, e, accesses, func(store adapters.URL) string { return destination(t, latestPlan(r.report), store) })
 }
 
 // destination says where what a task reads from a store is bound, and in what form.

@@ -79,6 +79,10 @@ func makeRoom(ctx context.Context, tx *database.Tx, who caller, size int64) erro
 	}
 }
 
+func chunkLabel(digest string, offset int64) string {
+	return fmt.Sprint("the file ", digest, " from ", offset)
+}
+
 // addChunk ignores a chunk that is not the next, so a repeat does no harm.
 func (b *Broker) addChunk(ctx context.Context, who caller, digest string, offset int64, data []byte) (has api.Received, err error) {
 	wrong := false
@@ -110,7 +114,8 @@ func (b *Broker) addChunk(ctx context.Context, who caller, digest string, offset
 		if state, err = hash.(encoding.BinaryMarshaler).MarshalBinary(); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO upload_chunks VALUES ($1, $2, $3, $4)`, who.Subject, digest, offset, data); err != nil {
+		if _, err := tx.Exec(ctx, `INSERT INTO upload_chunks VALUES ($1, $2, $3, $4)`, who.Subject, digest, offset,
+			b.box.Seal(chunkLabel(digest, offset), data)); err != nil {
 			return err
 		}
 		_, err = tx.Exec(ctx, `UPDATE uploads SET received = $1, hash = $2 WHERE owner = $3 AND sha256 = $4`, has.Bytes, state, who.Subject, digest)
@@ -144,19 +149,21 @@ func holdUploads(ctx context.Context, tx *database.Tx, owner, insert, id string,
 }
 
 func (b *Broker) chunk(ctx context.Context, agent Agent, r api.ChunkRequest) (data []byte, err error) {
-	task, err := leased(ctx, b.db, agent.ID, r.Lease)
+	task, err := b.leased(ctx, b.db, agent.ID, r.Lease)
 	if err != nil {
 		return nil, err
 	}
 	err = sql.ErrNoRows
 	if slices.ContainsFunc(task.Files, func(f job.File) bool { return f.SHA256 == r.SHA256 }) {
-		err = b.db.QueryRow(ctx, `SELECT data FROM upload_chunks c JOIN job_uploads j ON j.owner = c.owner AND j.sha256 = c.sha256
+		err = b.db.QueryRow(ctx, `SELECT sealed FROM upload_chunks c JOIN job_uploads j ON j.owner = c.owner AND j.sha256 = c.sha256
 			WHERE j.job = $1 AND j.sha256 = $2 AND c.start = $3`, task.Job, r.SHA256, r.Offset).Scan(&data)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, problemf(errNotFound, "the task has no such file or chunk")
+	} else if err != nil {
+		return nil, err
 	}
-	return data, err
+	return b.box.Open(chunkLabel(r.SHA256, r.Offset), data)
 }
 
 func (b *Broker) expireUploads(ctx context.Context) error {

@@ -209,11 +209,16 @@ func (a *authoriser) agentFor(g federation.Grant) (string, error) {
 	return best, nil
 }
 
-// A cloud's session policy is short, so a task is given only a few prefixes.
-const (
-	maxPrefixes    = 2
-	maxPrefixBytes = 200
-)
+// roomFor returns how many inputs, and of how many bytes together, one credential can name beside a task's scratch.
+func roomFor(u adapters.URL) (prefixes, bytes int) {
+	switch u.Scheme {
+	case "s3": // a session policy is short
+		return 2, 200
+	case "gs": // an access boundary has ten rules
+		return 6, 1200
+	}
+	return 50, 2000 // a token's scopes, once escaped
+}
 
 func (a *authoriser) addSources(grants []inputGrant, out federation.Grant) error {
 	type key struct {
@@ -272,7 +277,8 @@ func (s *Source) takes(u adapters.URL) bool {
 	for _, input := range s.Inputs {
 		size += len(input.URL.String())
 	}
-	return len(s.Inputs) < maxPrefixes && size <= maxPrefixBytes
+	prefixes, bytes := roomFor(u)
+	return len(s.Inputs) < prefixes && size <= bytes
 }
 
 // StillAllowed checks that a person may, as things stand now, read the job's

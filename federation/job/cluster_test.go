@@ -211,8 +211,9 @@ func TestFewBundlesAreOnDiskAtOnce(t *testing.T) {
 	b, spec := lakeAndFar(t)
 	b.config.Agreements[1].Allow = []string{"read"}
 	for i := range 20 {
-		b.write("far", fmt.Sprint("more/", i), fmt.Sprintln(i))
-		spec.Inputs = append(spec.Inputs, b.url("far", fmt.Sprint("more/", i)))
+		name := fmt.Sprint(strings.Repeat("long/", 150), i) // so that a task takes only two
+		b.write("far", name, fmt.Sprintln(i))
+		spec.Inputs = append(spec.Inputs, b.url("far", name))
 	}
 	m := b.start(spec)
 	read, most := 0, 0

@@ -255,8 +255,8 @@ func (j pastJob) inBroker(ctx context.Context, tx *database.Tx, model api.Job) e
 	}
 	text, err := json.Marshal(report)
 	_, personErr := tx.Exec(ctx, `INSERT INTO people VALUES ($1, $2, $2, 'local', '[]', 1) ON CONFLICT DO NOTHING`, j.Person, j.name)
-	_, jobErr := tx.Exec(ctx, `INSERT INTO jobs (id, owner, owner_name, organisation, project, request_key, state, report, created, ended, closed, request_hash, plan_only, leases, output, job_order)
-		SELECT $1, $2, $3, $4, $5, $1, $6, $7, $8, $8, 1, request_hash, 0, leases, output, job_order FROM jobs WHERE id = $9`,
+	_, jobErr := tx.Exec(ctx, `INSERT INTO jobs (id, owner, owner_name, organisation, project, request_key, state, report, created, ended, closed, request_hash, plan_only, leases, output, sealed_order)
+		SELECT $1, $2, $3, $4, $5, $1, $6, $7, $8, $8, 1, request_hash, 0, leases, output, sealed_order FROM jobs WHERE id = $9`,
 		j.Job, j.Person, j.name, j.Organisation, j.Project, string(report.State), string(text), j.at.UnixMilli(), model.ID)
 	var charges []job.Charge
 	for i, site := range pastSites {

@@ -48,7 +48,7 @@ CREATE TABLE jobs (
     state        TEXT NOT NULL DEFAULT 'running', -- as in the report
     leases       TEXT NOT NULL,            -- JSON: their names, by site
     output       BYTEA NOT NULL,           -- so that it sorts by bytes in any locale
-    job_order    TEXT NOT NULL,            -- JSON
+    sealed_order BYTEA NOT NULL,           -- JSON
     report       TEXT NOT NULL,            -- JSON
     sealed_grant BYTEA,                    -- NULL once the job is closed
     created      BIGINT NOT NULL,
@@ -69,6 +69,7 @@ CREATE INDEX jobs_by_organisation ON jobs (organisation, created, id, state) WHE
 CREATE INDEX jobs_unfinished ON jobs (owner) WHERE ended = 0;
 CREATE INDEX jobs_writing ON jobs (output) WHERE ended = 0 AND plan_only = 0;
 CREATE INDEX jobs_by_runner ON jobs (runner, closed);
+CREATE INDEX jobs_free ON jobs (created) WHERE closed = 0 AND runner IS NULL;
 CREATE INDEX jobs_open ON jobs (ended) WHERE closed = 0;
 
 -- Each person's own, so that nobody learns of another's file, or gets it by its digest.
@@ -86,7 +87,7 @@ CREATE TABLE upload_chunks (
     owner  TEXT NOT NULL,
     sha256 TEXT NOT NULL,
     start  BIGINT NOT NULL,
-    data   BYTEA NOT NULL,
+    sealed BYTEA NOT NULL,
     PRIMARY KEY (owner, sha256, start),
     FOREIGN KEY (owner, sha256) REFERENCES uploads (owner, sha256) ON DELETE CASCADE
 );
@@ -121,7 +122,7 @@ CREATE TABLE tasks (
     activity   BIGINT NOT NULL DEFAULT 0,
     active     BIGINT NOT NULL DEFAULT 0, -- when activity last changed
     avoidable  TEXT NOT NULL DEFAULT '',  -- the sites that it needs and its job does not, between spaces
-    task       TEXT NOT NULL,             -- JSON
+    sealed_task BYTEA NOT NULL,           -- JSON
     outcome    TEXT NOT NULL DEFAULT '',  -- JSON: the result if done, the failure if failed
     PRIMARY KEY (job, name)
 );
@@ -178,8 +179,8 @@ CREATE TABLE feeds (
     due            BIGINT NOT NULL DEFAULT 0, -- when it next needs a look
     paused         TEXT NOT NULL,             -- why
     removing       BIGINT NOT NULL DEFAULT 0,
-    definition     TEXT NOT NULL,             -- JSON
-    progress       TEXT NOT NULL,             -- JSON
+    sealed_definition BYTEA NOT NULL,         -- JSON
+    sealed_progress   BYTEA NOT NULL,         -- JSON
     UNIQUE (owner, name)
 );
 CREATE INDEX feeds_due ON feeds (due);
