@@ -55,8 +55,10 @@ func For(c *federation.Config, site *federation.Site, issuer Issuer) (Kit, error
 		return forAWS(c, site, issuer), nil
 	case site.Cloud == federation.GCP:
 		return forGoogle(c, site, issuer), nil
+	case site.Cloud == federation.OpenStack:
+		return forKeystone(c, site, issuer)
 	}
-	return forKeystone(c, site, issuer)
+	return Kit{Steps: "Set the cloud up to trust the tokens of " + issuer.URL + ". Hansa writes no files for its kind."}, nil
 }
 
 // A need is what the cloud must allow for one agreement.

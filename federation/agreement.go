@@ -44,6 +44,8 @@ func (a *Agreement) check(c *Config) error {
 		return config.Errorf("site", "there is no site %q", a.Site)
 	case len(a.Allow) == 0 || slices.ContainsFunc(a.Allow, func(v string) bool { return !slices.Contains(verbs, v) }):
 		return config.Errorf("allow", "should list some of read, write, run, cluster and credentials")
+	case a.Stores != nil && len(a.Stores) == 0:
+		return config.Errorf("stores", "is empty; list some, or leave it out for all of the site's")
 	case site.Unfederated && (a.Role != "" || slices.Contains(a.Allow, Credentials)):
 		return config.Errorf("site", "%s is unfederated, so it has no role to assume and no credentials to take", a.Site)
 	case site.Unfederated, site.SAML() && a.Role == "" && a.onlyCredentials() && len(a.Stores) == 0: // a party's rules give the roles

@@ -49,7 +49,7 @@ type Store struct {
 func (s *Site) HasScratch() bool { return s.Scratch.Scheme != "" }
 
 // Narrows reports whether the site's credentials can be cut down to a prefix.
-func (s *Site) Narrows() bool { return s.Cloud != OpenStack && s.Cloud != Hadoop }
+func (s *Site) Narrows() bool { return s.Cloud == AWS || s.Cloud == GCP || s.Cloud == Directory }
 
 // Reaches reports whether an agent of s can be given access to other's stores.
 func (s *Site) Reaches(other *Site) bool {

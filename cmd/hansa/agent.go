@@ -54,6 +54,9 @@ func loadAgentSettings(path string, flags agentSettings) (*agentSettings, error)
 	if path == "" && errors.Is(err, os.ErrNotExist) {
 		file, err = new(config.File), nil
 	}
+	if err == nil {
+		err = file.RefuseBlanks("stores")
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,8 @@ func (s *Settings) Prepare(file *config.File) error {
 		return config.Errorf("tasks", "should be from 1 to 1024")
 	case s.Unfederated && len(s.Stores) == 0:
 		return config.Errorf("stores", "is missing; list what tasks may use this machine's credential for, scratch included")
+	case s.Stores != nil && len(s.Stores) == 0:
+		return config.Errorf("stores", "is empty; list some, or leave it out for all of the site's")
 	case s.CPUs < 0:
 		return config.Errorf("cpus", "should be at least 1")
 	case s.Memory < embedded.LeastMemory:

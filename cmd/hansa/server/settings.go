@@ -89,6 +89,9 @@ func load(path string, table prices.Table) (*Settings, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if err := file.RefuseBlanks("agreements[", "organisations[", "projects[", "agents["); err != nil {
+		return nil, err
+	}
 	s.Table = table
 	sitePaths, err := s.loadSites(file.Dir())
 	if err != nil {

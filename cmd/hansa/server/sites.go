@@ -40,6 +40,9 @@ func (s *Settings) loadSites(dir string) (paths []string, err error) {
 		}
 		paths = append(paths, filepath.Join(folder, entry.Name()))
 		file, err := config.Load(paths[len(paths)-1], &more)
+		if err == nil {
+			err = file.RefuseBlanks("agreements[")
+		}
 		if err != nil {
 			return nil, err
 		}
