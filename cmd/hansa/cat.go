@@ -10,10 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"hansa/adapters"
+	"hansa/adapters/transfer"
 )
 
 func newCat(a *app) *cobra.Command {
-	var f lookFlags
+	f := lookFlags{Options: transfer.Options{Recursive: true}} // as a job reads a folder
 	var yes bool
 	cmd := command("cat URL...", "Print objects", cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {
 		var usd float64
@@ -29,14 +30,16 @@ func newCat(a *app) *cobra.Command {
 			}
 			a.Status("")
 			for _, o := range batch {
-				if err := printObject(ctx, o); err != nil {
+				if o.IsFolder() {
+					continue
+				} else if err := printObject(ctx, o); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	})
-	cmd.Long = "Print an object, or in order of name the objects in a folder or those that match a pattern."
+	cmd.Long = "Print an object, or in order of name the objects below a folder or those that match a pattern."
 	cmd.Example = "  hansa cat s3://results/words/ | sort -k2nr | head"
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask if it would cost over a dollar")
 	f.add(cmd)
@@ -44,9 +47,6 @@ func newCat(a *app) *cobra.Command {
 }
 
 func printObject(ctx context.Context, o found) error {
-	if o.IsFolder() {
-		return nil
-	}
 	body, err := o.from.Store.OpenChecked(ctx, o.Object)
 	if err != nil {
 		return err

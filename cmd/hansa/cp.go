@@ -16,12 +16,13 @@ or with --local, it uses your own AWS, Google Cloud or OpenStack settings.`
 // dataFlags are what cp, sync and rm share.
 type dataFlags struct {
 	job.Mirroring
+	removing                   bool
 	dryRun, yes, local, detach bool
 	limit                      config.Bytes
 }
 
 func (f *dataFlags) add(cmd *cobra.Command) {
-	flags := cmd.Flags()
+	flags := refuseEmpty(cmd, "include", "exclude").Flags()
 	flags.StringArrayVar(&f.Include, "include", nil, "take only names that match this `pattern`; may be repeated")
 	flags.StringArrayVar(&f.Exclude, "exclude", nil, "leave out names that match this `pattern`; may be repeated")
 	flags.BoolVarP(&f.dryRun, "dry-run", "n", false, "show what would be done, and what it would cost")
@@ -76,7 +77,7 @@ func newSync(a *app) *cobra.Command {
 }
 
 func newRm(a *app) *cobra.Command {
-	var f dataFlags
+	f := dataFlags{removing: true}
 	cmd := command("rm URL...", "Delete objects", cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {
 		for _, target := range args {
 			if err := a.mirror(ctx, &f, "", target); err != nil {

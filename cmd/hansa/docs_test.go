@@ -220,7 +220,7 @@ func TestMistakenExamplesAreCaught(t *testing.T) {
 			t.Errorf("%s passed", script)
 		}
 	}
-	for i, err := range []error{checkMention("hansa sites enroll"), checkMention("hansa run --dry"), checkYAML(t.TempDir(), "sites: [{nmae: a}]")} {
+	for i, err := range []error{checkMention("hansa sites enroll"), checkMention("hansa run --dry"), checkYAML(t.TempDir(), "sites: [{colour: a}]")} {
 		if err == nil {
 			t.Errorf("mistake %d passed", i)
 		}

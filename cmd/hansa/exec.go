@@ -28,6 +28,7 @@ func newExec(a *app) *cobra.Command {
 		}
 		return become(program, args[1:], variables.Apply(os.Environ()))
 	})
+	cmd.Args = cobra.MinimumNArgs(2) // the tool's own may be empty
 	cmd.Long = "Run a tool with a site's credentials in place of your others for that cloud. AWS's and\n" +
 		"Google's tools renew them as they run. The exit code is the tool's."
 	cmd.Example = "  hansa exec aws-eu -- aws s3 ls s3://eu-logs/\n  hansa exec lab -- openstack container list"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,12 @@ func (f *placeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.engine, "engine", "", "reduce on this `engine`: embedded, yarn, emr or dataproc")
 	flags.StringVar(&f.goal, "goal", "", "what to minimise: cost (the default) or time")
 	flags.StringVar(&f.project, "project", "", "the `project` to charge")
-	flags.Float64Var(&f.budget, "budget", 0, "the most `dollars` that it may cost")
+	flags.Func("budget", "the most `dollars` that it may cost", func(text string) (err error) {
+		if f.budget, err = strconv.ParseFloat(text, 64); err != nil || !(f.budget > 0) { // 0 would mean no budget
+			return errors.New("give a number above 0, such as 0.01")
+		}
+		return nil
+	})
 	flags.BoolVar(&f.local, "local", false, "run on this machine, even if signed in")
 	flags.BoolVar(&f.yes, "yes", false, "do not ask if it would cost over $10, or on this machine over $1 in egress")
 	flags.Func("memory", "the `size` of memory that a run on this machine may use (default a quarter)", func(text string) error {

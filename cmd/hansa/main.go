@@ -123,7 +123,7 @@ func newRoot(a *app) *cobra.Command {
 // command returns a command whose run function needs only a context and its arguments.
 func command(use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, Args: args,
+		Use: use, Short: short, Args: cobra.MatchAll(args, noneEmpty),
 		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) },
 	}
 }

@@ -27,7 +27,7 @@ func newMetadata(a *app) *cobra.Command {
 	})
 	inspect.Flags().StringVar(&signer, "signer", "", "check the signature with the certificate in this `file`")
 	inspect.Flags().StringVar(&ca, "ca", "", "for a URL, also trust the authorities in this `file`")
-	return family("metadata", "Read other systems' metadata", a.reports(inspect))
+	return family("metadata", "Read other systems' metadata", a.reports(refuseEmpty(inspect, "signer")))
 }
 
 type document struct {

@@ -39,16 +39,16 @@ func folderFor(sources []string, destination string) (string, error) {
 	return strings.TrimSuffix(destination, "/") + "/", nil
 }
 
-// mirror copies source to destination, or with no source removes destination.
+// mirror copies source to destination, or for rm removes destination.
 func (a *app) mirror(ctx context.Context, f *dataFlags, source, destination string) (err error) {
 	var from, to adapters.URL
-	if to, err = adapters.ParseURL(destination); err == nil && source != "" {
+	if to, err = adapters.ParseURL(destination); err == nil && !f.removing {
 		from, err = adapters.ParseURL(source)
 	}
 	if err != nil {
 		return &config.Error{Err: err}
 	}
-	if source == "" && to.Key == "" && f.Recursive && !f.dryRun && !f.yes {
+	if f.removing && to.Key == "" && f.Recursive && !f.dryRun && !f.yes {
 		if err := a.confirm("That deletes everything in " + to.String()); err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func costText(m job.Mirrored) string {
 
 func (a *app) mirrorOnAgents(ctx context.Context, f *dataFlags, source, destination string) error {
 	request := job.Request{Spec: job.Spec{Output: destination, Mirror: &f.Mirroring}, PlanOnly: f.dryRun}
-	if source != "" {
+	if !f.removing {
 		request.Spec.Inputs = []string{source}
 	}
 	if !f.yes {
@@ -132,7 +132,7 @@ func (a *app) mirrorHere(ctx context.Context, f *dataFlags, stores *stores, from
 	}
 	defer t.Close()
 	var perGB float64
-	if from.Scheme == "" {
+	if f.removing {
 		t.To, err = stores.locate(ctx, to, true)
 	} else {
 		perGB, err = stores.join(ctx, t, from, to)

@@ -55,10 +55,11 @@ type newExport struct {
 }
 
 type newAgreement struct {
-	Site  string            `yaml:"site"`
-	Who   map[string]string `yaml:"who,flow"`
-	Allow []string          `yaml:"allow,flow"`
-	Role  string            `yaml:"role,omitempty"`
+	Site   string            `yaml:"site"`
+	Who    map[string]string `yaml:"who,flow"`
+	Allow  []string          `yaml:"allow,flow"`
+	Role   string            `yaml:"role,omitempty"`
+	Stores []string          `yaml:"stores,omitempty"`
 }
 
 func newSitesAdd(a *app) *cobra.Command {
@@ -146,6 +147,10 @@ func (n *newSite) agreements() (all []newAgreement) {
 		if n.Cloud == federation.AWS && !n.Unfederated {
 			a.Role = fmt.Sprintf("arn:%s:iam::%s:role/hansa-%s-%s", aws.Partition(n.Region), n.account, n.Name, role)
 		}
+		// Google gives a group one set of rights, which include the scratch data of everyone's jobs.
+		if n.Cloud == federation.GCP && n.Scratch != "" && slices.Contains(allow, federation.Credentials) {
+			a.Stores = n.stores
+		}
 		all = append(all, a)
 	}
 	for i, groups := range [][]string{n.writers, n.readers} {
@@ -166,6 +171,9 @@ func (a *app) addSite(ctx context.Context, s *server.Settings, n newSite) error 
 	}
 	if n.Cloud == "" {
 		return config.Errorf("--cloud", "is missing; give aws, gcp, openstack, hadoop or directory")
+	}
+	if n.credentials && len(n.stores) == 0 && n.Cloud == federation.GCP && n.Scratch != "" {
+		return config.Errorf("--credentials", "needs a --store, or they would open only scratch")
 	}
 	if len(n.readers)+len(n.writers) == 0 {
 		return &config.Error{Err: errors.New("say who may use the site, with --readers GROUP or --writers GROUP")}
@@ -190,6 +198,8 @@ func (a *app) addSite(ctx context.Context, s *server.Settings, n newSite) error 
 	}
 	if !n.credentials {
 		a.Notef("Its people can run jobs there. For `hansa ls` and `hansa cat`, their agreement must also allow `credentials`.")
+	} else if n.Cloud == federation.OpenStack && n.Scratch != "" {
+		a.Notef("warning: Keystone's tokens cannot be cut down, so those groups can read the scratch data of everyone's jobs at this site")
 	}
 	a.Notef("When all is in place, sign in as one of its people and run `hansa doctor %s`.", n.Name)
 	return nil

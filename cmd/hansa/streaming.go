@@ -52,6 +52,7 @@ func newStreaming(a *app) *cobra.Command {
 			}
 			return a.runStreaming(ctx, c, place, dryRun)
 		})
+	cmd.Args = cobra.ArbitraryArgs // Hadoop's rules hold for empty ones
 	cmd.Long, cmd.DisableFlagParsing, cmd.DisableFlagsInUseLine = streamingHelp, true, true
 	cmd.Example = `  hansa streaming -files map.py,reduce.py -input 'logs/2027-*' -output counts -mapper map.py -reducer reduce.py`
 	place.add(cmd.Flags())

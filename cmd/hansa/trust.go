@@ -33,7 +33,7 @@ func newTrust(a *app) *cobra.Command {
 			}
 			return a.addTrust(ctx, s, party, signer)
 		})
-	flags := add.Flags()
+	flags := refuseEmpty(add, "signer", "allow").Flags()
 	flags.StringVar(&party.Name, "name", "", "call the party this; by default, after its identifier")
 	flags.StringArrayVar((*[]string)(&party.Identifier), "entity", nil, "take the entity with this `identifier` from an aggregate")
 	flags.BoolVar(&federation, "federation", false, "trust every entity in an aggregate")

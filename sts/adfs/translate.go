@@ -168,6 +168,7 @@ func (t *Translation) client(c client) {
 		}
 	}
 	t.closeIfOff(i, c.Enabled)
+	i.note("people get a new `sub` unless rules issue a name identifier; accounts kept by `sub` must be matched by another claim")
 	if t.finish(i, settings.File{Clients: out}, &out[0].Closed); i.State != "skipped" {
 		t.clients = append(t.clients, c.Identifier)
 	}
