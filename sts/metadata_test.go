@@ -46,7 +46,7 @@ func TestMetadataIsKeptFreshAndAnyListedSigningKeyCounts(t *testing.T) {
 				ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 				var running sync.WaitGroup
 				running.Go(func() { node.Run(ctx) })
-				for party := (trust.Party{}); (party.XML == nil || len(party.XML.Signing) != count || r.count("sts_metadata") == 0) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+				for party := (trust.Party{}); (party.XML == nil || len(party.XML.Signing) != count) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 					party, _ = node.Trust.XMLParty("https://wiki.example", r.Now())
 				}
 				check(t, ctx.Err())

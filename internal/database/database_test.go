@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +132,35 @@ func TestHangingUpFailsNobodyElse(t *testing.T) {
 					}
 				}
 				return nil
+			})
+		}
+		if err := callers.Wait(); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestAnAppendThatFailsIsNotReportedDone(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *database.DB) {
+		ctx := t.Context()
+		if err := db.Migrate(ctx, "things", migrations(first)); err != nil {
+			t.Fatal(err)
+		}
+		var callers errgroup.Group
+		for i := range 100 {
+			callers.Go(func() error {
+				err := db.Append(ctx, func(tx *database.Tx) error {
+					_, err := tx.Exec(ctx, `INSERT INTO things VALUES ($1)`, fmt.Sprint(i))
+					if err == nil && i == 50 {
+						return io.ErrShortWrite
+					}
+					return err
+				})
+				var n int
+				if readErr := db.QueryRow(ctx, `SELECT COUNT(*) FROM things WHERE name = $1`, fmt.Sprint(i)).Scan(&n); readErr != nil || (n == 1) == (err == nil) {
+					return readErr
+				}
+				return fmt.Errorf("%d is there %d times after %w", i, n, err)
 			})
 		}
 		if err := callers.Wait(); err != nil {

@@ -26,6 +26,7 @@ type queue struct {
 type write struct {
 	fn   func(*Tx) error
 	done chan error
+	sure bool // it fails only if the database does
 }
 
 // Together is Tx for a short write that many callers make at once. On SQLite those that
@@ -33,13 +34,21 @@ type write struct {
 // or falls alone, and is on disk when Together returns. fn runs once, on another
 // goroutine, and is not interrupted.
 func (db *DB) Together(ctx context.Context, fn func(*Tx) error) error {
+	return db.enqueue(ctx, fn, false)
+}
+
+// Append is Together for a write that only a failing database can refuse, such as a row of a
+// log. It saves the means to undo it alone, so its failure is that of all who share the commit.
+func (db *DB) Append(ctx context.Context, fn func(*Tx) error) error { return db.enqueue(ctx, fn, true) }
+
+func (db *DB) enqueue(ctx context.Context, fn func(*Tx) error, sure bool) error {
 	if db.postgres {
 		return db.Tx(ctx, fn)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	w, q := &write{fn, make(chan error, 1)}, &db.queue
+	w, q := &write{fn, make(chan error, 1), sure}, &db.queue
 	q.mu.Lock()
 	if q.waiting = append(q.waiting, w); !q.running {
 		q.running = true
@@ -56,7 +65,11 @@ func (db *DB) drain() {
 		err := db.Tx(context.Background(), func(tx *Tx) (err error) {
 			tx.shared = true
 			for i := 0; i < len(batch) && err == nil; i++ {
-				errs[i], err = tx.alone(batch[i].fn)
+				if batch[i].sure {
+					err = batch[i].fn(tx)
+				} else {
+					errs[i], err = tx.alone(batch[i].fn)
+				}
 			}
 			return err
 		})

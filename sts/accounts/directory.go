@@ -40,6 +40,8 @@ func (s *Store) qualified(name string) string {
 
 var sidForm = regexp.MustCompile(`^S-1(-\d+)+$`)
 
+func isSID(group string) bool { return strings.HasPrefix(group, "S-1") && sidForm.MatchString(group) }
+
 func (s *Store) claims(a Account) claims.List {
 	issuer := claims.LocalAuthority
 	if *s.domain.Load() != "" {
@@ -56,7 +58,7 @@ func (s *Store) claims(a Account) claims.List {
 	add(claims.UPN, a.Attributes["userprincipalname"]...)
 	add(claims.PrimarySID, a.Attributes["objectsid"]...)
 	for _, group := range a.Groups {
-		if sidForm.MatchString(group) {
+		if isSID(group) {
 			add(claims.GroupSID, group)
 		} else {
 			add(claims.Group, group)
@@ -133,7 +135,7 @@ func (s *Store) attributes(found Account, attributes []string) ([][]string, erro
 		case "samaccountname":
 			columns[i] = []string{found.Name}
 		case "tokengroups", "tokengroups(domainqualifiedname)":
-			for _, group := range slices.DeleteFunc(slices.Clone(found.Groups), sidForm.MatchString) {
+			for _, group := range slices.DeleteFunc(slices.Clone(found.Groups), isSID) {
 				if attribute != "tokengroups" {
 					group = s.qualified(group)
 				}

@@ -70,8 +70,8 @@ type Content struct {
 
 // attributes returns the claims that have no place of their own in an assertion.
 func (c *Content) attributes() (groups []claims.List, err error) {
-	for _, claim := range c.Claims {
-		fits := xmldoc.CanHold(claim.Type) && xmldoc.CanHold(claim.Value)
+	for i, claim := range c.Claims {
+		fits := (i > 0 && claim.Type == c.Claims[i-1].Type || xmldoc.CanHold(claim.Type)) && xmldoc.CanHold(claim.Value)
 		for _, text := range claim.Properties {
 			fits = fits && xmldoc.CanHold(text)
 		}
@@ -135,10 +135,7 @@ func (c *Content) SAML2(key *keys.Key) (*etree.Element, error) {
 }
 
 func addValues(attribute *etree.Element, tag string, group claims.List) {
-	attribute.Child = slices.Grow(attribute.Child, len(group))
-	for _, claim := range group {
-		xmldoc.Add(attribute, tag).SetText(claim.Value)
-	}
+	xmldoc.AddEach(attribute, tag, len(group), func(i int) string { return group[i].Value })
 }
 
 // SplitType cuts a claim type into SAML 1.1's namespace and name.

@@ -57,24 +57,40 @@ func (l List) Has(claimType, value string) bool {
 	return slices.ContainsFunc(l, func(c Claim) bool { return c.Type == claimType && c.Value == value })
 }
 
-// ByType returns a list for each type, in order of first appearance, with no value twice.
+// ByType returns a list for each type, in order of first appearance, with no value twice. They may share l's memory.
 func (l List) ByType() []List {
 	var groups []List
-	place, seen := make(map[string]int), make(map[[2]string]bool, len(l))
-	for at, c := range l {
-		if seen[[2]string{c.Type, c.Value}] {
-			continue
+	place := map[string]int{}
+	for len(l) > 0 {
+		n := 1 // a type's claims mostly stand together
+		for n < len(l) && l[n].Type == l[0].Type {
+			n++
 		}
-		seen[[2]string{c.Type, c.Value}] = true
-		i, known := place[c.Type]
-		if !known {
-			run := slices.IndexFunc(l[at:], func(other Claim) bool { return other.Type != c.Type }) // a type's claims mostly stand together
-			if run < 0 {
-				run = len(l) - at
-			}
-			i, place[c.Type], groups = len(groups), len(groups), append(groups, make(List, 0, run))
+		if i, known := place[l[0].Type]; known {
+			groups[i] = append(groups[i], l[:n]...)
+		} else {
+			place[l[0].Type], groups = len(groups), append(groups, l[:n:n])
 		}
-		groups[i] = append(groups[i], c)
+		l = l[n:]
+	}
+	for i, group := range groups {
+		groups[i] = group.distinct()
 	}
 	return groups
+}
+
+func (l List) distinct() List {
+	sorted := true // as groups mostly are
+	for i := 1; i < len(l) && sorted; i++ {
+		sorted = l[i-1].Value < l[i].Value
+	}
+	if sorted {
+		return l
+	}
+	seen := make(map[string]bool, len(l))
+	return slices.DeleteFunc(slices.Clone(l), func(c Claim) bool {
+		again := seen[c.Value]
+		seen[c.Value] = true
+		return again
+	})
 }

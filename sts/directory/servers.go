@@ -180,13 +180,13 @@ func (d *Directory) connect(ctx context.Context, address string, use purpose) (*
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	stream := raw
+	var stream net.Conn = newGatherer(raw)
 	if secure || d.StartTLS || !network.IsLoopback(u.Hostname()) {
 		settings := cmp.Or(d.TLS, new(tls.Config)).Clone()
 		if settings.ServerName = u.Hostname(); !secure {
 			err = startTLS(raw)
 		}
-		client := tls.Client(raw, settings)
+		client := tls.Client(stream, settings)
 		if stream = client; err == nil {
 			err = client.HandshakeContext(ctx)
 		}
@@ -195,7 +195,8 @@ func (d *Directory) connect(ctx context.Context, address string, use purpose) (*
 		}
 	}
 	conn := &connection{raw: raw, wire: newWire(stream)}
-	conn.Conn = ldap.NewConn(conn.wire, stream != raw)
+	_, encrypted := stream.(*tls.Conn)
+	conn.Conn = ldap.NewConn(conn.wire, encrypted)
 	if conn.Start(); use == reading && d.BindDN != "" {
 		if err := conn.Bind(d.BindDN, d.Password); err != nil {
 			conn.drop()

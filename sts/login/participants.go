@@ -36,16 +36,18 @@ func (p Participant) line() string {
 // have the same, so they cannot match their visitors by it.
 func Index(key, party string) string { return "_" + secret.Hash(key + "\x00" + party)[:40] }
 
+// Has reports whether the session had a participant when it was read.
+func (s *Session) Has(p Participant) bool { return strings.Contains(s.participants, p.line()) }
+
 // Join adds a participant, in the transaction that gives it a token.
 func (s *Session) Join(ctx context.Context, tx *database.Tx, p Participant) error {
-	line := p.line()
 	switch {
-	case strings.Contains(s.participants, line):
+	case s.Has(p):
 		return nil
 	case len(s.participants) > maxParticipants:
 		return identity.Refuse("the session has signed in to too many applications; sign out first")
 	}
-	return onSession(ctx, tx, `UPDATE sts_sessions SET participants = participants || $2 WHERE id = $1`, s.Key, line)
+	return onSession(ctx, tx, `UPDATE sts_sessions SET participants = participants || $2 WHERE id = $1`, s.Key, p.line())
 }
 
 // Participants returns the session's participants, each once.

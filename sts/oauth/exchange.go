@@ -49,6 +49,6 @@ func (s *Server) delegate(ctx context.Context, c call, raw string) (tokenReply, 
 		return tokenReply{}, err
 	}
 	request := s.forPerson("exchange", c.client, given, t)
-	request.SignIn, request.Delegated = in.ID, true
+	request.SignIn, request.Delegated, request.Known = in.ID, true, &in.known
 	return s.issue(ctx, request, t)
 }

@@ -18,7 +18,7 @@ func (s *Server) signInOf(ctx context.Context, token pipeline.Presented) (in sig
 	err = s.DB.QueryRow(ctx, `SELECT details FROM sts_sign_ins WHERE id = $1 AND expires_at > $2`, token.SID, s.Now().UnixMilli()).
 		Scan(jsonColumn{&in})
 	if err == nil {
-		_, err = s.Pipeline.Accept(ctx, in.Person, false)
+		in.known, err = s.Pipeline.Accept(ctx, in.Person, false)
 	}
 	return in, orRefusal(err, errSignInEnded)
 }
@@ -45,7 +45,7 @@ func (s *Server) userinfo(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, as("invalid_token", err)
 	}
-	request := pipeline.Request{Person: &in.Person, Scope: token.Scope}
+	request := pipeline.Request{Person: &in.Person, Known: &in.known, Scope: token.Scope}
 	if request.Client, err = s.Trust.Client(ctx, token.Client); err != nil {
 		return nil, as("invalid_token", err)
 	}
@@ -80,7 +80,8 @@ func (s *Server) inspect(ctx context.Context, asker trust.Client, raw string) (m
 		}
 		return map[string]any{"client_id": in.Client, "scope": in.Scope}, err
 	}
-	token, err := s.Pipeline.Read(ctx, raw)
+	var all map[string]any
+	token, err := s.Pipeline.Read(ctx, raw, &all)
 	if err != nil {
 		return nil, err
 	}
@@ -89,20 +90,20 @@ func (s *Server) inspect(ctx context.Context, asker trust.Client, raw string) (m
 		err = identity.Refuse("the token is another's")
 	}
 	if err == nil {
-		_, err = s.Pipeline.Verify(ctx, raw, party)
+		err = s.Pipeline.Check(token, party)
 	}
 	var holder trust.Client
 	if err == nil {
 		holder, err = s.Trust.Client(ctx, token.Client)
 	}
-	forPerson := token.SID != "" || token.All["job"] != nil
+	forPerson := token.SID != "" || token.Job != ""
 	if err == nil {
 		err = pipeline.Authorize(holder, party, forPerson)
 	}
 	if err == nil && forPerson {
 		_, err = s.signInOf(ctx, token)
 	}
-	return token.All, err
+	return all, err
 }
 
 // revoke answers alike for a token that is unknown or another's, as RFC 7009 asks.
@@ -129,4 +130,10 @@ func (s *Server) revoke(ctx context.Context, c call) (any, error) {
 		err = nil
 	}
 	return struct{}{}, err
+}
+
+// Bearer returns whose token for the broker this is, if their sign-in still stands.
+func (s *Server) Bearer(ctx context.Context, token string) (identity.Principal, error) {
+	_, in, err := s.presented(ctx, token, trust.BrokerResource)
+	return in.Person, err
 }

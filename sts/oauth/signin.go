@@ -46,6 +46,8 @@ type signIn struct {
 	// ChainKey turns each token into the next. Any node can so repeat an answer,
 	// although the database holds no token.
 	ChainKey string `json:"chain_key"`
+
+	known identity.Person // as signInOf has just found them
 }
 
 func (in signIn) expiry(now time.Time) int64 {

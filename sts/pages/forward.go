@@ -1,6 +1,7 @@
 package pages
 
 import (
+	"encoding/base64"
 	"html"
 	"net/http"
 	"net/url"
@@ -19,6 +20,11 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // Post has the browser post names and values to a registered address. An empty value is
 // left out. This page carries every XML token, so it is written without a template.
 func Post(w http.ResponseWriter, target string, fields ...string) {
+	PostEncoded(w, target, "", nil, fields...)
+}
+
+// PostEncoded is Post with one more field in front, whose value goes in base64.
+func PostEncoded(w http.ResponseWriter, target, name string, value []byte, fields ...string) {
 	buffer := buffers.Get().(*[]byte)
 	page := (*buffer)[:0]
 	defer func() { *buffer = page; buffers.Put(buffer) }()
@@ -29,6 +35,11 @@ func Post(w http.ResponseWriter, target string, fields ...string) {
 	}
 	add(`<!doctype html><html lang="en"><head><meta charset="utf-8"><title>Working...</title></head><body>`,
 		`<form id="hiddenform" name="hiddenform" method="POST" action="`, html.EscapeString(target), `">`)
+	if len(value) > 0 {
+		add(`<input type="hidden" name="`, name, `" value="`)
+		page = base64.StdEncoding.AppendEncode(page, value)
+		add(`" />`)
+	}
 	for i := 0; i < len(fields); i += 2 {
 		if fields[i+1] != "" {
 			add(`<input type="hidden" name="`, fields[i], `" value="`, html.EscapeString(fields[i+1]), `" />`)

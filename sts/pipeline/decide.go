@@ -40,9 +40,10 @@ var ErrNoFactor = identity.Refuse("needs a second factor, and this sign-in had n
 // of a second factor. The requests have Known. It spares a refusal, and Issue does not rely on it.
 func (p *Pipeline) NeedsFactor(ctx context.Context, requests ...Request) (bool, error) {
 	d := new(decision)
-	for _, req := range requests {
+	for i := range requests {
+		req := &requests[i]
 		d.person = *req.Known
-		s, parties := stages{p, &req, d, p.Common.Load(), nil}, []trust.Party{req.Party}
+		s, parties := stages{p, req, d, p.Common.Load(), nil}, []trust.Party{req.Party}
 		if req.ID != nil && req.ID.Own != nil {
 			parties = append(parties, *req.ID.Own)
 		}
@@ -105,7 +106,7 @@ func (s stages) prepare(ctx context.Context, party trust.Party) (context.Context
 		return nil, nil, err
 	}
 	// This may write behind the accepted claims, which is safe as each party's rules end before the next's begin.
-	return trust.WithParty(ctx, &party), append(s.d.accepted, s.facts(ctx, party)...), nil
+	return trust.WithParty(ctx, &party), s.appendFacts(ctx, s.d.accepted, party), nil
 }
 
 // checkFactor runs for every token of a person's, whichever protocol or grant asks for it.
@@ -201,23 +202,22 @@ func isFact(c claims.Claim) bool {
 	case claims.Subject, claims.Provider, claims.KnownDevice, claims.AuthMethod, claims.AuthMethods, claims.AuthInstant, claims.Inside:
 		return true
 	}
-	return strings.Contains(c.Type, "/requestcontext/claims/") || strings.Contains(c.Type, "/clientcontext/claims/") ||
-		strings.Contains(c.Type, "/devicecontext/claims/")
+	return strings.Contains(c.Type, "xt/claims/") && // which spares a person's many groups the rest
+		(strings.Contains(c.Type, "/requestcontext/claims/") || strings.Contains(c.Type, "/clientcontext/claims/") || strings.Contains(c.Type, "/devicecontext/claims/"))
 }
 
-func (s stages) facts(ctx context.Context, party trust.Party) claims.List {
+func (s stages) appendFacts(ctx context.Context, facts claims.List, party trust.Party) claims.List {
 	origin := trail.OriginOf(ctx)
 	if s.req.From != nil {
 		origin.Place = *s.req.From
 	} else if s.req.Person != nil && s.req.Client.ID != "" && !s.req.Client.Public() {
 		origin.Place = s.req.Person.From // the caller is a server, such as the broker, and its address says nothing of the person
 	}
-	facts := claims.List{
+	facts = append(facts,
 		boolean(claims.Inside, origin.Inside),
 		claims.New(claims.ClientIP, origin.Address.String()), claims.New(claims.EndpointPath, origin.Path),
 		claims.New(claims.UserAgent, strings.ToValidUTF8(origin.UserAgent[:min(len(origin.UserAgent), 1024)], "")),
-		claims.New(claims.RelyingParty, party.Identifier),
-	}
+		claims.New(claims.RelyingParty, party.Identifier))
 	if !origin.Inside { // rules written for AD FS know the outside by its proxy
 		facts = append(facts, claims.New(claims.Proxy, cmp.Or(origin.Proxy, "hansa")), claims.New(claims.ForwardedIP, origin.Address.String()))
 	}

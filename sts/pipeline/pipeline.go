@@ -95,6 +95,8 @@ type Request struct {
 	// Commit, if set, runs in the transaction that records the token. It is
 	// where a code is used up, so that nothing is lost if no token results.
 	Commit func(*database.Tx, Tokens) error
+	// Changes, if set, reports whether Commit has anything to do. The audit row alone is cheaper to write.
+	Changes func(Tokens) bool
 }
 
 // Tokens is the answer to a Request.
@@ -142,12 +144,10 @@ func (p *Pipeline) write(ctx context.Context, req *Request, d *decision, event a
 	if err != nil {
 		return tokens, err
 	}
-	return tokens, p.Trail.Done(ctx, event, func(tx *database.Tx) error {
-		if req.Commit == nil {
-			return nil
-		}
-		return req.Commit(tx, tokens)
-	})
+	if req.Commit == nil || req.Changes != nil && !req.Changes(tokens) {
+		return tokens, p.Trail.Done(ctx, event, nil)
+	}
+	return tokens, p.Trail.Done(ctx, event, func(tx *database.Tx) error { return req.Commit(tx, tokens) })
 }
 
 // Key returns the key that signs a party's tokens of a format, and its messages.

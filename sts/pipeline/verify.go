@@ -20,14 +20,13 @@ type Presented struct {
 	Client   string `json:"client_id"`
 	Scope    string `json:"scope"`
 	SID      string `json:"sid"` // an access token's sign-in, or an ID token's session
-
-	All map[string]any `json:"-"`
+	Job      string `json:"job"`
 }
 
-// Read checks only that this service signed raw, or returns a refusal.
-func (p *Pipeline) Read(ctx context.Context, raw string) (token Presented, err error) {
+// Read checks only that this service signed raw, or returns a refusal. It also decodes the token into any more.
+func (p *Pipeline) Read(ctx context.Context, raw string, more ...any) (token Presented, err error) {
 	published, err := p.Keys.Published(ctx, keys.Rolling, keys.Pinned)
-	if err == nil && keys.VerifyJWT(published, raw, &token, &token.All) != nil {
+	if err == nil && keys.VerifyJWT(published, raw, append(more, &token)...) != nil {
 		return Presented{}, errForeign
 	}
 	return token, err
@@ -35,16 +34,25 @@ func (p *Pipeline) Read(ctx context.Context, raw string) (token Presented, err e
 
 // Verify checks that raw is a live access token for party, or returns a refusal.
 func (p *Pipeline) Verify(ctx context.Context, raw string, party trust.Party) (Presented, error) {
-	switch token, err := p.Read(ctx, raw); {
-	case err != nil:
-		return Presented{}, err
-	case token.Kind == "":
-		return Presented{}, errForeign
-	case token.Issuer != p.issuerFor(party) || token.Audience != party.Audience && (party.Policy == nil || !party.Is(token.Audience)):
-		return Presented{}, identity.Refuse("the token is not for %s", party.Name)
-	case p.Now().Unix() >= token.Expires:
-		return Presented{}, identity.Refuse("the token has expired")
-	default:
-		return token, nil
+	token, err := p.Read(ctx, raw)
+	if err == nil {
+		err = p.Check(token, party)
 	}
+	if err != nil {
+		return Presented{}, err
+	}
+	return token, nil
+}
+
+// Check is the rest of Verify, for a token from Read.
+func (p *Pipeline) Check(token Presented, party trust.Party) error {
+	switch {
+	case token.Kind == "":
+		return errForeign
+	case token.Issuer != p.issuerFor(party) || token.Audience != party.Audience && (party.Policy == nil || !party.Is(token.Audience)):
+		return identity.Refuse("the token is not for %s", party.Name)
+	case p.Now().Unix() >= token.Expires:
+		return identity.Refuse("the token has expired")
+	}
+	return nil
 }

@@ -33,7 +33,10 @@ func (r *run) narrow(tests []test) (places []int32, ok bool) {
 	var wanted string
 	for i := range tests {
 		t := &tests[i]
-		if text, ok := t.literal(); ok && (t.field.name == "value" || t.field.name == "type" && by == nil) {
+		if t.field.name != "value" && (t.field.name != "type" || by != nil) {
+			continue
+		}
+		if text, ok := t.literal(); ok {
 			by, wanted = t, text
 		}
 	}

@@ -30,7 +30,7 @@ func compile(pattern string) (*regexp2.Regexp, error) {
 }
 
 func (r *run) pattern(e expr) (*regexp2.Regexp, error) {
-	if err := r.ctx.Err(); err != nil || e.pattern != nil {
+	if err := r.late(); err != nil || e.pattern != nil {
 		return e.pattern, err
 	}
 	text, err := r.eval(e)
@@ -69,7 +69,7 @@ func (r *run) replace(args []expr) (string, error) {
 	if each := len(with) + strings.Count(with, "$")*len(text); each*(len(text)+1) > maxBytes {
 		m, err := re.FindStringMatch(text)
 		for size := 0; m != nil && err == nil; m, err = re.FindNextMatch(m) {
-			if size += each; size > maxBytes || r.ctx.Err() != nil {
+			if size += each; size > maxBytes || r.late() != nil {
 				return "", errTooLarge
 			}
 		}

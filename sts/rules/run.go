@@ -53,11 +53,9 @@ func (s *Set) Run(ctx context.Context, input claims.List, o Options) (claims.Lis
 	if s.Len() == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, maxTime)
-	defer cancel()
-	r := &run{Options: o, ctx: ctx, input: input}
+	r := &run{Options: o, ctx: ctx, deadline: time.Now().Add(maxTime), input: input}
 	for i, rule := range s.rules {
-		r.rule, r.step = rule, Step{Rule: rule.name, Line: rule.start.line}
+		r.rule, r.last, r.step = rule, i == len(s.rules)-1, Step{Rule: rule.name, Line: rule.start.line}
 		if r.Trace != nil && rule.name == "" {
 			r.step.Rule = fmt.Sprint("rule ", i+1)
 		}
@@ -74,13 +72,23 @@ func (s *Set) Run(ctx context.Context, input claims.List, o Options) (claims.Lis
 type run struct {
 	Options
 	ctx                    context.Context
+	deadline               time.Time
 	input, working, output claims.List // working is what the rules have made so far
 	tests, made, bytes     int
 	byType, byValue        index
 
 	rule  *rule
+	last  bool // so no rule will see what it makes
 	step  Step
 	bound []*claims.Claim // by selector
+}
+
+// late reports why a run must stop. Only patterns and stores can take long.
+func (r *run) late() error {
+	if time.Until(r.deadline) < 0 {
+		return context.DeadlineExceeded
+	}
+	return r.ctx.Err()
 }
 
 func (r *run) apply() error {
@@ -261,7 +269,7 @@ func (r *run) emit(c claims.Claim) error {
 	if r.made, r.bytes = r.made+1, r.bytes+len(c.Type)+len(c.Value); r.made > maxClaims || r.bytes > maxBytes {
 		return errTooLarge
 	}
-	if r.rule.copied < 0 {
+	if r.rule.copied < 0 && !r.last {
 		r.working = append(r.working, c)
 	}
 	if r.rule.issue {
@@ -286,18 +294,26 @@ func (r *run) query(l *lookup) (err error) {
 			return err
 		}
 	}
-	columns, err := store.Query(r.ctx, l.query, params)
+	ctx, cancel := context.WithDeadline(r.ctx, r.deadline)
+	defer cancel()
+	columns, err := store.Query(ctx, l.query, params)
 	if err != nil {
 		return fmt.Errorf("the attribute store %q: %w", l.store, err)
 	}
 	if len(columns) != len(l.types) {
 		return fmt.Errorf("the query gives %d columns for %d types", len(columns), len(l.types))
 	}
+	count := 2 // spare, for the next rules, which would otherwise copy it all again
+	for _, values := range columns {
+		count += len(values)
+	}
+	if !r.last {
+		r.working = slices.Grow(r.working, count)
+	}
+	if r.rule.issue {
+		r.output = slices.Grow(r.output, count)
+	}
 	for i, values := range columns {
-		const spare = 8 // for the next few rules, which would otherwise copy it all again
-		if r.working = slices.Grow(r.working, len(values)+spare); r.rule.issue {
-			r.output = slices.Grow(r.output, len(values)+spare)
-		}
 		for _, value := range values {
 			if err := r.emit(claims.New(l.types[i], value)); err != nil {
 				return err

@@ -240,5 +240,5 @@ func Send(w http.ResponseWriter, r *http.Request, key *keys.Key, binding, name s
 }
 
 func post(w http.ResponseWriter, to, name string, e *etree.Element, state string) {
-	pages.Post(w, to, name, base64.StdEncoding.EncodeToString(xmldoc.Bytes(e)), "RelayState", state)
+	xmldoc.WithBytes(e, func(text []byte) { pages.PostEncoded(w, to, name, text, "RelayState", state) })
 }

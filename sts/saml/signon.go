@@ -179,13 +179,17 @@ func (s *Server) grant(w http.ResponseWriter, r *http.Request, party trust.Party
 	ctx := r.Context()
 	asked := session.Request(Protocol, pipeline.SAML2, party)
 	asked.SAML, asked.SAML.InResponse, asked.Factor = request.SAMLRequest, true, request.Wish.Factor
+	participant := func(t pipeline.Tokens) login.Participant {
+		return login.Participant{Protocol: Protocol, Party: party.Identifier, Index: asked.Session, Name: t.Name}
+	}
+	asked.Changes = func(t pipeline.Tokens) bool { return request.Once.ID != "" || !session.Has(participant(t)) }
 	asked.Commit = func(tx *database.Tx, t pipeline.Tokens) error {
 		if request.Once.ID != "" {
 			if err := once.Use(ctx, tx, request.Once, s.Now().Add(useBy)); err != nil {
 				return err
 			}
 		}
-		return session.Join(ctx, tx, login.Participant{Protocol: Protocol, Party: party.Identifier, Index: asked.Session, Name: t.Name})
+		return session.Join(ctx, tx, participant(t))
 	}
 	tokens, err := s.Pipeline.Issue(ctx, asked)
 	if err != nil {

@@ -46,7 +46,8 @@ type loader struct {
 	dir  string // of the file at hand
 	read func(path string) ([]byte, error)
 
-	domains []string // of the providers so far
+	domains []string        // of the providers so far
+	names   map[string]bool // of the parties so far
 }
 
 type source struct {
@@ -56,7 +57,7 @@ type source struct {
 
 // Load adds to base what main holds, and then the files in Folder.
 func Load(base sts.Config, main *File, yaml *config.File) (*Loaded, error) {
-	l := &loader{Loaded: &Loaded{Config: base, Providers: []string{accounts.Provider}}, read: os.ReadFile}
+	l := &loader{Loaded: &Loaded{Config: base, Providers: []string{accounts.Provider}}, read: os.ReadFile, names: map[string]bool{}}
 	l.Config.Common.Stores, l.Config.Common.Acceptance, l.Config.Proxies = map[string]rules.Store{}, map[string]*rules.Set{}, proxy.Known{}
 	sources, err := l.sources(source{main, yaml})
 	if err != nil {
@@ -116,7 +117,7 @@ func checkGuards(yaml *config.File, at string) error {
 // Check reports whether a file's parties and clients would load on their own, if the files
 // that it names were these.
 func Check(f File, files map[string][]byte) error {
-	l := &loader{Loaded: new(Loaded), read: func(path string) ([]byte, error) {
+	l := &loader{Loaded: new(Loaded), names: map[string]bool{}, read: func(path string) ([]byte, error) {
 		if text, ok := files[path]; ok {
 			return text, nil
 		}

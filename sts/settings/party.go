@@ -39,9 +39,10 @@ func (l *loader) addParty(given Party) (err error) {
 		oneOf("type", cmp.Or(given.Type, "nothing"), SAML, WSFed, OAuth, Federation), oneOf("key", given.Key, string(keys.Rolling), string(keys.Pinned))); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(l.Listed, func(other Party) bool { return other.Name == given.Name }) {
+	if l.names[given.Name] {
 		return config.Errorf("name", "another party is called %s", given.Name)
 	}
+	l.names[given.Name] = true
 	party := trust.Party{
 		Name: cmp.Or(given.Title, given.Name), Closed: given.Closed, Passwords: given.Passwords, Policy: new(trust.Policy),
 		Lifetime: time.Duration(given.Lifetime), Backdate: time.Duration(given.Backdate), Key: keys.Line(given.Key), DiscoveryIssuer: given.DiscoveryIssuer,

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
+
+	"hansa/sts/secret"
 )
 
 // An Outcome is how an attempt went.
@@ -63,13 +67,11 @@ func (t *Throttle) claim(limits []Limit) (release func(), ok bool) {
 	}, true
 }
 
-func (t *Throttle) clean(ctx context.Context, limits []Limit) (bool, error) {
-	for _, limit := range limits {
-		if err := t.Peek(ctx, Limit{Key: limit.Key, Max: 1}); errors.Is(err, ErrTooMany) {
-			return false, nil
-		} else if err != nil {
-			return false, err
-		}
+func (t *Throttle) clean(ctx context.Context, limits []Limit) (clean bool, err error) {
+	args, marks := []any{t.now().UnixMilli()}, make([]string, len(limits))
+	for i, limit := range limits {
+		args, marks[i] = append(args, secret.Hash(limit.Key)), "$"+strconv.Itoa(i+2)
 	}
-	return true, nil
+	err = t.db.QueryRow(ctx, `SELECT NOT EXISTS (SELECT 1 FROM sts_throttle WHERE expires_at > $1 AND used > 0 AND hash IN (`+strings.Join(marks, ", ")+`))`, args...).Scan(&clean)
+	return clean, err
 }

@@ -58,11 +58,12 @@ func Open(ctx context.Context, db *database.DB, limits *throttle.Throttle, log *
 // transaction: what is not recorded did not happen.
 func (t *Trail) Done(ctx context.Context, e audit.Event, change func(*database.Tx) error) error {
 	e = withAddress(ctx, e)
+	if change == nil {
+		return t.db.Append(ctx, func(tx *database.Tx) error { return audit.Write(ctx, tx, e) })
+	}
 	return t.db.Together(ctx, func(tx *database.Tx) error {
-		if change != nil {
-			if err := change(tx); err != nil {
-				return err
-			}
+		if err := change(tx); err != nil {
+			return err
 		}
 		return audit.Write(ctx, tx, e)
 	})
@@ -85,7 +86,7 @@ func (t *Trail) Refused(ctx context.Context, e audit.Event, reason error) (refer
 		err = t.throttle.Take(ctx, limit)
 	}
 	if err == nil {
-		err = t.db.Together(ctx, func(tx *database.Tx) error { return audit.Write(ctx, tx, e) })
+		err = t.Done(ctx, e, nil)
 	}
 	about := []any{"reference", reference, "action", e.Action, "actor", e.Actor, "target", e.Target, "detail", e.Detail}
 	switch {

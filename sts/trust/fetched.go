@@ -221,7 +221,7 @@ func (r *Registry) fetch(ctx context.Context, hc *http.Client, s *Source, etag s
 		return errors.New("the metadata there has expired")
 	}
 	digest := fmt.Sprintf("%x", hash.Sum(nil))
-	r.fetched.Store(s.key(), newDocument(entities, digest))
+	defer r.fetched.Store(s.key(), newDocument(entities, digest)) // once the other nodes can have it too, and even if they cannot
 	_, err = r.db.Exec(ctx, `INSERT INTO sts_metadata VALUES ($1, $2, $3, $4, $5) ON CONFLICT (source)
 		DO UPDATE SET digest = $2, etag = $3, checked_at = $4, body = $5`, s.key(), digest, etag, now.UnixMilli(), body.Bytes())
 	return err

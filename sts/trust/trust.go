@@ -32,6 +32,7 @@ type Set struct {
 	// listed has each configured party once, and federations those that stand for many.
 	listed, federations []Party
 	sources             []*Source
+	passwords           bool
 }
 
 // Invalid is what is wrong with one of the parties or clients given to NewSet.
@@ -73,9 +74,12 @@ func NewSet(parties []Party, clients []Client, more ...*Source) (*Set, error) {
 		}
 	}
 	// An ID token is for its client's id, and a cloud would take it for an access token.
-	for i, client := range clients {
-		if slices.ContainsFunc(parties, func(p Party) bool { return p.Policy == nil && cmp.Or(p.Audience, p.Identifier) == client.ID }) {
-			return nil, &Invalid{true, i, client.ID, errors.New("the id is the audience of a site or of the broker")}
+	for _, p := range parties {
+		if p.Policy != nil {
+			continue
+		}
+		if i := slices.IndexFunc(clients, func(c Client) bool { return c.ID == cmp.Or(p.Audience, p.Identifier) }); i >= 0 {
+			return nil, &Invalid{true, i, clients[i].ID, errors.New("the id is the audience of a site or of the broker")}
 		}
 	}
 	return set, nil
@@ -95,7 +99,7 @@ func (s *Set) addParty(party Party) error {
 	party.Lifetime, party.Backdate = cmp.Or(party.Lifetime, time.Hour), cmp.Or(party.Backdate, time.Minute)
 	party.Clients, party.Claims, party.Accounts = slices.Clone(party.Clients), maps.Clone(party.Claims), maps.Clone(party.Accounts)
 	if s.listed = append(s.listed, party); party.XML != nil {
-		s.sources = append(s.sources, party.XML.Source)
+		s.sources, s.passwords = append(s.sources, party.XML.Source), s.passwords || party.Passwords
 	}
 	if party.Identifier == "" && party.XML != nil && party.XML.Source != nil {
 		s.federations = append(s.federations, party)
@@ -168,6 +172,14 @@ func (r *Registry) Party(resource string) (Party, error) { return r.set.Load().P
 
 // Parties is Set.Parties for the current configuration.
 func (r *Registry) Parties() []Party { return r.set.Load().listed }
+
+// TakesPasswords reports whether some party asks for WS-Trust by password.
+func (r *Registry) TakesPasswords() bool { return r.set.Load().passwords }
+
+// Clients returns the configured clients, by id.
+func (r *Registry) Clients() []Client {
+	return slices.SortedFunc(maps.Values(r.set.Load().clients), func(a, b Client) int { return cmp.Compare(a.ID, b.ID) })
+}
 
 // Own returns the party that has a client's id among its identifiers. Its rules
 // decide who may sign in to the client, and what ID tokens say.

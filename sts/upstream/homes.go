@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"hansa/internal/network"
 	"hansa/sts/identity"
@@ -27,12 +28,16 @@ func (s *Server) admitted(admits func(string) bool) []*Provider {
 	return slices.DeleteFunc(slices.Clone(s.current.Load().providers), func(p *Provider) bool { return !admits(p.Name) })
 }
 
+func usable(e *metadata.Entity, now time.Time) bool {
+	return e != nil && e.Provider != nil && len(e.Provider.SignOn) > 0 && e.Provider.ValidAt(now)
+}
+
 // members calls visit for each usable provider in a federation.
 func (s *Server) members(p *Provider, visit func(*metadata.Entity)) error {
 	entities, err := s.Trust.Entities(p.Source)
 	now := s.Now()
 	for _, e := range entities {
-		if e.Provider != nil && len(e.Provider.SignOn) > 0 && e.Provider.ValidAt(now) {
+		if usable(e, now) {
 			visit(e)
 		}
 	}
@@ -76,14 +81,19 @@ func (s *Server) Match(hint string, admits func(string) bool) (login.Home, bool)
 		return login.Home{}, false
 	}
 	for _, p := range providers {
-		var found []login.Home
-		if id := strings.TrimPrefix(hint, p.Name+" "); p.Type == Federation {
-			_ = s.members(p, func(e *metadata.Entity) { // one that is not loaded has none
-				if e.ID == id || slices.Contains(e.Provider.Scopes, domain) {
-					found = append(found, p.member(e))
-				}
-			})
+		if p.Type != Federation {
+			continue
 		}
+		entities, _ := s.Trust.Entities(p.Source)                                                                       // one that is not loaded has none
+		if e := entities[strings.TrimPrefix(hint, p.Name+" ")]; usable(e, s.Now()) && strings.ContainsAny(hint, ": ") { // never a domain
+			return p.member(e), true
+		}
+		var found []login.Home
+		_ = s.members(p, func(e *metadata.Entity) {
+			if slices.Contains(e.Provider.Scopes, domain) {
+				found = append(found, p.member(e))
+			}
+		})
 		if len(found) == 1 {
 			return found[0], true
 		}
@@ -104,30 +114,41 @@ func (s *Server) Search(text string, admits func(string) bool) (homes []login.Ho
 		login.Home
 		rank int
 	}
-	var matches []match
-	consider := func(about string, domains []string, home func() login.Home) {
-		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
-			matches = append(matches, match{home(), slices.Index([]bool{slices.Contains(domains, words[0]), strings.HasPrefix(about, words[0]), true}, true)})
+	order := func(a, b match) int {
+		if coarse := cmp.Or(a.rank-b.rank, len(a.Title)-len(b.Title)); coarse != 0 {
+			return coarse
+		}
+		return cmp.Or(strings.Compare(a.Title, b.Title), strings.Compare(a.ID, b.ID))
+	}
+	var best []match // in order
+	consider := func(title, about string, domains []string, home func() login.Home) {
+		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
+			return
+		}
+		total++
+		m := match{login.Home{Title: title}, slices.Index([]bool{slices.Contains(domains, words[0]), strings.HasPrefix(about, words[0]), true}, true)}
+		if len(best) < maxFound || order(m, best[maxFound-1]) < 0 {
+			m.Home = home()
+			at, _ := slices.BinarySearchFunc(best, m, order)
+			best = slices.Insert(best, at, m)
+			best = best[:min(len(best), maxFound)]
 		}
 	}
 	for _, p := range s.admitted(admits) {
 		if p.Type != Federation {
-			consider(metadata.Fold(p.Title+" "+strings.Join(p.Domains, " ")), p.Domains, p.home)
+			consider(p.Title, metadata.Fold(p.Title+" "+strings.Join(p.Domains, " ")), p.Domains, p.home)
 			continue
 		}
 		err = cmp.Or(err, s.members(p, func(e *metadata.Entity) {
 			if !e.Provider.Hidden {
-				consider(e.Provider.Words, e.Provider.Scopes, func() login.Home { return p.member(e) })
+				consider(cmp.Or(e.Provider.Name, e.ID), e.Provider.Words, e.Provider.Scopes, func() login.Home { return p.member(e) })
 			}
 		}))
 	}
-	slices.SortFunc(matches, func(a, b match) int {
-		return cmp.Or(a.rank-b.rank, len(a.Title)-len(b.Title), strings.Compare(a.Title, b.Title), strings.Compare(a.ID, b.ID))
-	})
-	for _, m := range matches[:min(len(matches), maxFound)] {
+	for _, m := range best {
 		homes = append(homes, m.Home)
 	}
-	return homes, len(matches), err
+	return homes, total, err
 }
 
 // ForFactor implements login.Upstream.
@@ -149,4 +170,17 @@ func (s *Server) Onward() string {
 		return " https: http://127.0.0.1:* http://localhost:*"
 	}
 	return " https:"
+}
+
+// Each gives do every provider. One that is a single SAML or WS-Federation service comes with its
+// description, or with why there is none.
+func (s *Server) Each(do func(*Provider, *metadata.Provider, error)) {
+	for _, p := range s.current.Load().providers {
+		if p.Type == Federation || p.Type == OIDC {
+			do(p, nil, nil)
+		} else {
+			described, err := s.described(p, p.Identifier)
+			do(p, described, err)
+		}
+	}
 }

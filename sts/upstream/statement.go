@@ -89,10 +89,14 @@ func (said *statement) get(names ...string) []string {
 		if values := said.Values[name]; len(values) > 0 {
 			return values
 		}
-		for _, spelled := range slices.Sorted(maps.Keys(said.Values)) {
-			if strings.EqualFold(spelled, name) && len(said.Values[spelled]) > 0 {
-				return said.Values[spelled]
+		var found string // of several spellings, always the same one
+		for spelled, values := range said.Values {
+			if len(values) > 0 && strings.EqualFold(spelled, name) && (found == "" || spelled < found) {
+				found = spelled
 			}
+		}
+		if found != "" {
+			return said.Values[found]
 		}
 	}
 	return nil

@@ -2,8 +2,9 @@
 // OpenID Connect. Each protocol ends in a statement, from which on all are treated alike, so any
 // protocol in can become any protocol out.
 //
-// SAML is read with xmldoc and crewjam's xmlenc. crewjam's service provider is not used, since
-// its clock skew is a process global and it cannot read the tokens of WS-Federation.
+// SAML is checked by goxmldsig and decrypted by crewjam's xmlenc. crewjam's service provider is not used: its
+// clock skew is a process global, where each provider needs its own, and it cannot read SAML 1.1 or a token that
+// comes by WS-Federation, so a second reader of assertions would stand beside it.
 package upstream
 
 import (

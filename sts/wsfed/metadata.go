@@ -45,7 +45,7 @@ func (s *Server) metadata(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	active := wstrust.IsOpen(s.Trust.Parties())
+	active := s.Trust.TakesPasswords()
 	ids := []string{strconv.FormatBool(active)}
 	for _, key := range slices.Concat(published, decrypters) {
 		ids = append(ids, key.ID)

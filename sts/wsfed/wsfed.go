@@ -133,8 +133,8 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request, request signIn) 
 	if asked.SAML.Audience = request.Realm; party.XML.PassiveSAML2 {
 		asked.Format, asked.SAML.Recipient = pipeline.SAML2, reply
 	}
-	asked.Commit = func(tx *database.Tx, _ pipeline.Tokens) error {
-		return session.Join(ctx, tx, login.Participant{Protocol: Protocol, Party: party.Identifier, Reply: reply})
+	if p := (login.Participant{Protocol: Protocol, Party: party.Identifier, Reply: reply}); !session.Has(p) {
+		asked.Commit = func(tx *database.Tx, _ pipeline.Tokens) error { return session.Join(ctx, tx, p) }
 	}
 	tokens, err := s.Pipeline.Issue(ctx, asked)
 	if err != nil {

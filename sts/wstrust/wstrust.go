@@ -5,7 +5,6 @@ package wstrust
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/beevik/etree"
@@ -57,15 +56,10 @@ func (s *Server) Mount(mux *http.ServeMux) {
 	}
 }
 
-func (s *Server) takesPasswords(*http.Request) bool { return IsOpen(s.Trust.Parties()) }
+func (s *Server) takesPasswords(*http.Request) bool { return s.Trust.TakesPasswords() }
 
 func (s *Server) takesTickets(r *http.Request) bool {
 	return len(s.Login.Options.Load().Realms) > 0 && trail.OriginOf(r.Context()).Inside
-}
-
-// IsOpen reports whether some party asks for WS-Trust.
-func IsOpen(parties []trust.Party) bool {
-	return slices.ContainsFunc(parties, func(p trust.Party) bool { return p.Passwords && p.XML != nil })
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, v Version, byTicket bool) {

@@ -28,20 +28,23 @@ const (
 // Canonicalize puts an element that was built elsewhere into the form that Sign needs.
 func Canonicalize(e *etree.Element) error { return etreeutils.TransformExcC14n(e, "", false) }
 
+// What stands in every SignedInfo before the reference's URI, and between that and the digest.
+const (
+	beforeURI = `<ds:CanonicalizationMethod Algorithm="` + ExclusiveC14N + `"></ds:CanonicalizationMethod>` +
+		`<ds:SignatureMethod Algorithm="` + RSASHA256 + `"></ds:SignatureMethod><ds:Reference`
+	beforeDigest = `><ds:Transforms><ds:Transform Algorithm="` + Enveloped + `"></ds:Transform><ds:Transform Algorithm="` + ExclusiveC14N + `"></ds:Transform>` +
+		`</ds:Transforms><ds:DigestMethod Algorithm="` + SHA256 + `"></ds:DigestMethod><ds:DigestValue>`
+)
+
 // Sign adds an enveloped signature to a canonical element, as its child at index.
-func Sign(e *etree.Element, id string, index int, key *keys.Key) error {
-	text := Bytes(e)
-	digest := sha256.Sum256(text)
+func Sign(e *etree.Element, id string, index int, key *keys.Key) (err error) {
+	var digest [sha256.Size]byte
+	WithBytes(e, func(text []byte) { digest = sha256.Sum256(text) })
 	info := New("ds:SignedInfo", "xmlns:ds", Signature)
-	Add(info, "ds:CanonicalizationMethod", "Algorithm", ExclusiveC14N)
-	Add(info, "ds:SignatureMethod", "Algorithm", RSASHA256)
-	reference := Add(info, "ds:Reference", "URI", "#"+id)
-	transforms := Add(reference, "ds:Transforms")
-	Add(transforms, "ds:Transform", "Algorithm", Enveloped)
-	Add(transforms, "ds:Transform", "Algorithm", ExclusiveC14N)
-	Add(reference, "ds:DigestMethod", "Algorithm", SHA256)
-	Add(reference, "ds:DigestValue").SetText(base64.StdEncoding.EncodeToString(digest[:]))
-	value, err := SignBytes(Append(text[:0], info), key)
+	addMarkup(info, beforeURI+string(AppendAttribute(nil, "", "URI", "#"+id))+beforeDigest+
+		base64.StdEncoding.EncodeToString(digest[:])+`</ds:DigestValue></ds:Reference>`)
+	var value string
+	WithBytes(info, func(text []byte) { value, err = SignBytes(text, key) })
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package xmldoc
 
-import "github.com/beevik/etree"
+import (
+	"sync"
+
+	"github.com/beevik/etree"
+)
 
 // What Canonical XML escapes.
 var (
@@ -10,6 +14,33 @@ var (
 
 // Bytes returns an element as text, with the escapes and end tags of Canonical XML.
 func Bytes(e *etree.Element) []byte { return Append(make([]byte, 0, size(e)), e) }
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// WithBytes is Bytes for a caller that does not keep the text.
+func WithBytes(e *etree.Element, use func(text []byte)) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = Append((*buffer)[:0], e)
+	use(*buffer)
+}
+
+// addMarkup appends children that are written already, in canonical form. Only this package's functions
+// can write such a tree. It holds them as a directive, which Read lets into no other.
+func addMarkup(parent *etree.Element, markup string) { parent.CreateDirective(markup) }
+
+// AddEach appends an element for each of so many texts, at the cost of one.
+func AddEach(parent *etree.Element, tag string, count int, text func(i int) string) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	out := (*buffer)[:0]
+	for i := range count {
+		out = AppendText(append(append(append(out, '<'), tag...), '>'), text(i))
+		out = append(append(append(out, "</"...), tag...), '>')
+	}
+	addMarkup(parent, string(out))
+	*buffer = out
+}
 
 // size is an element's length before anything is escaped.
 func size(e *etree.Element) int {
@@ -22,6 +53,8 @@ func size(e *etree.Element) int {
 		case *etree.Element:
 			n += size(child)
 		case *etree.CharData:
+			n += len(child.Data)
+		case *etree.Directive:
 			n += len(child.Data)
 		}
 	}
@@ -41,6 +74,8 @@ func Append(out []byte, e *etree.Element) []byte {
 			out = Append(out, child)
 		case *etree.CharData:
 			out = AppendText(out, child.Data)
+		case *etree.Directive:
+			out = append(out, child.Data...)
 		}
 	}
 	return append(appendName(append(out, "</"...), e.Space, e.Tag), '>')

@@ -60,9 +60,12 @@ func Add(parent *etree.Element, tag string, attributes ...string) *etree.Element
 
 // CanHold reports whether XML can carry text unchanged.
 func CanHold(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
-		return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF
-	})
+	for i := range len(text) {
+		if b := text[i]; b < ' ' && b != '\t' && b != '\n' && b != '\r' {
+			return false
+		}
+	}
+	return utf8.ValidString(text) && !strings.Contains(text, "\uFFFE") && !strings.Contains(text, "\uFFFF")
 }
 
 // NewID returns a value for an ID attribute.
