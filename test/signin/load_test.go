@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"hansa/internal/network"
 	"hansa/sts/secret"
 	"hansa/test/idp"
 )
@@ -84,15 +85,37 @@ func (f forwarded) RoundTrip(req *http.Request) (*http.Response, error) {
 	return f.RoundTripper.RoundTrip(req)
 }
 
-// flood guesses from 400 connections, and meanwhile times tokens for a client and sign-ins on the intranet.
-func flood(t testing.TB, guesses int64) (w *world, tokens, signIns []time.Duration) {
+// timings are of tokens for a client, and of sign-ins on the intranet.
+type timings struct{ tokens, signIns []time.Duration }
+
+// take adds one sign-in, and some tokens.
+func (all *timings) take(w *world) {
+	timed := func(times *[]time.Duration, request func() answer) {
+		start := time.Now()
+		w.want("the refusal", request().Reason, "")
+		*times = append(*times, time.Since(start))
+	}
+	for range 5 {
+		timed(&all.tokens, func() answer {
+			return w.token(url.Values{"client_id": {"robot"}, "client_secret": {password}, "grant_type": {"client_credentials"}, "resource": {"urn:api"}})
+		})
+	}
+	timed(&all.signIns, func() answer { return w.try(idp.User, idp.Password) })
+}
+
+// flood guesses from 400 connections.
+func flood(t testing.TB, guesses int64) (w *world, before, during timings) {
 	w = prepare(t)
 	settings, err := os.ReadFile(w.path("hansa.yaml"))
 	w.check(err, w.Write("hansa.yaml", string(settings)+"behind_proxy: true\n"))
 	w.start(intranet + `clients: [{id: app, redirect: "https://app.example/", passwords: true}, {id: robot, secret_sha256: ` + secret.Hash(password) + `}]
 parties: [{name: api, type: oauth, identifier: "urn:api", clients: robot}]`)
-	server, sent := *w.Server, new(atomic.Int64)
-	server.HTTP = &http.Client{Transport: forwarded{w.HTTP.Transport, sent}}
+	for range 20 {
+		before.take(w)
+	}
+	server, sent, connections := *w.Server, new(atomic.Int64), network.Base(w.HTTP).Clone()
+	connections.MaxIdleConns, connections.MaxIdleConnsPerHost = 400, 400
+	server.HTTP = &http.Client{Transport: forwarded{connections, sent}}
 	strangers := &world{&server, t, w.host}
 	var crowd sync.WaitGroup
 	for i := range 400 {
@@ -105,20 +128,10 @@ parties: [{name: api, type: oauth, identifier: "urn:api", clients: robot}]`)
 		})
 	}
 	defer crowd.Wait()
-	timed := func(times *[]time.Duration, request func() answer) {
-		start := time.Now()
-		w.want("during the flood", request().Reason, "")
-		*times = append(*times, time.Since(start))
-	}
 	for sent.Load() < guesses && !t.Failed() {
-		timed(&tokens, func() answer {
-			return w.token(url.Values{"client_id": {"robot"}, "client_secret": {password}, "grant_type": {"client_credentials"}, "resource": {"urn:api"}})
-		})
-		timed(&signIns, func() answer { return w.try(idp.User, idp.Password) })
+		during.take(w)
 	}
-	slices.Sort(tokens)
-	slices.Sort(signIns)
-	return w, tokens, signIns
+	return w, before, during
 }
 
 func TestSignInDuringAFlood(t *testing.T) {
@@ -130,10 +143,16 @@ func TestSignInDuringAFlood(t *testing.T) {
 
 func BenchmarkFlood(b *testing.B) {
 	for b.Loop() {
-		w, tokens, signIns := flood(b, 10_000)
+		w, before, during := flood(b, 10_000)
 		b.ReportMetric(w.peakMegabytes(), "peak-MB")
-		b.ReportMetric(tokens[len(tokens)/2].Seconds()*1000, "token-median-ms")
-		b.ReportMetric(tokens[len(tokens)*99/100].Seconds()*1000, "token-p99-ms")
-		b.ReportMetric(signIns[len(signIns)/2].Seconds()*1000, "sign-in-median-ms")
+		report := func(name string, times []time.Duration, percentile int) {
+			slices.Sort(times)
+			b.ReportMetric(times[len(times)*percentile/100].Seconds()*1000, fmt.Sprintf("%s-p%d-ms", name, percentile))
+		}
+		for name, all := range map[string]timings{"calm": before, "flood": during} {
+			report(name+"-token", all.tokens, 50)
+			report(name+"-token", all.tokens, 99)
+			report(name+"-sign-in", all.signIns, 50)
+		}
 	}
 }
