@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -100,6 +101,7 @@ func Load(name string, v any) (*File, error) {
 	if f.tree == nil {
 		return nil, &Error{File: name, Err: errors.New("the file is empty")}
 	}
+	unchain(tokens)
 	if err := yaml.NodeToValue(f.tree, v, yaml.Strict(), yaml.CustomUnmarshaler(wholeNumber)); err != nil {
 		return nil, explain(name, err, f.tree, v)
 	}
@@ -124,6 +126,22 @@ func read(name string, limit int) (string, error) {
 	}
 	// The parser counts a CRLF after a comment as two lines.
 	return strings.ReplaceAll(text, "\r\n", "\n"), nil
+}
+
+// unchain cuts the tokens' links before each value. For each URL, duration or whole number the decoder
+// walks all the tokens that it can reach, which would make its time grow with the square of the file.
+func unchain(tokens token.Tokens) {
+	if slices.ContainsFunc(tokens, func(t *token.Token) bool { return t.Type == token.AliasType }) {
+		return // it must reach the anchor
+	}
+	for _, t := range tokens {
+		switch t.Type {
+		case token.MappingValueType, token.SequenceEntryType, token.CollectEntryType:
+			if t.Next != nil && t.Next.Type != token.LiteralType && t.Next.Type != token.FoldedType { // those need their key
+				t.Next.Prev, t.Next = nil, nil
+			}
+		}
+	}
 }
 
 func tooDeep(tokens token.Tokens) *token.Token {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -123,5 +124,57 @@ func TestTextKeepsItsSpelling(t *testing.T) {
 		if _, err := Load(path, &v); err != nil || v.Group != spelling || v.Groups[1] != spelling {
 			t.Errorf("%s is read as %v, %v", spelling, v, err)
 		}
+	}
+}
+
+// timed has the kinds of value that the decoder reads back from the file's tokens.
+type timed struct {
+	Entries []struct {
+		Wait  Duration `yaml:"wait"`
+		Count int      `yaml:"count"`
+	} `yaml:"entries"`
+}
+
+func loadTimed(t *testing.T, text string) (v timed, err error) {
+	path := filepath.Join(t.TempDir(), "a.yaml")
+	if err := os.WriteFile(path, []byte("entries:\n"+text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	_, err = Load(path, &v)
+	return v, err
+}
+
+func TestValuesInEveryForm(t *testing.T) {
+	for _, text := range []string{
+		"- {wait: 2s, count: 3}",
+		"- wait: '2s' # a comment\n  # another\n  count: \"3\"",
+		"- wait: >-\n    2s\n  count:\n    3",
+		"- wait: !!str 2s\n  count: &unused 3",
+		"- {wait: &w 2s, count: &c 3}\n- {wait: *w, count: *c}",
+	} {
+		v, err := loadTimed(t, text)
+		if last := len(v.Entries) - 1; err != nil || v.Entries[last].Wait.Seconds() != 2 || v.Entries[last].Count != 3 {
+			t.Errorf("%q is read as %v, %v", text, v, err)
+		}
+	}
+	for _, text := range []string{"- wait: [2s]", "- wait: {2s: a}", "- wait:\n    2s: a", "- wait:\n  - 2s", "- count: [3]", "- count:\n  - 3", "- count:\n    3: a"} {
+		if v, err := loadTimed(t, text); err == nil || strings.Contains(err.Error(), "Unmarshaler") {
+			t.Errorf("%q is read as %v, %v", text, v, err)
+		}
+	}
+}
+
+func TestWorkGrowsWithTheFile(t *testing.T) {
+	allocated := func(entries int) uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if _, err := loadTimed(t, strings.Repeat("- {wait: 2s, count: 3}\n", entries)); err != nil {
+			t.Fatal(err)
+		}
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if small, large := allocated(100), allocated(1000); large > 20*small {
+		t.Errorf("ten times the entries take %d times the memory", large/small)
 	}
 }

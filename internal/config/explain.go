@@ -20,6 +20,9 @@ func explain(name string, err error, tree ast.Node, v any) error {
 	if !ok || cause.GetToken() == nil {
 		// A value's own decoder knows no position, but it quotes the value.
 		e := &Error{File: name, Err: err}
+		if strings.Contains(err.Error(), "does not implemented Unmarshaler") { // all that the library says of it
+			e.Err = errors.New("a URL, size or duration is given as a list or as settings; give a single value")
+		}
 		if node := find(tree, func(t *token.Token) bool { return strings.Contains(err.Error(), strconv.Quote(t.Value)) }); node != nil {
 			e.Line, e.Path = node.GetToken().Position.Line, pathOf(tree, node.GetToken())
 		}
