@@ -16,6 +16,7 @@ trap 'rm -rf "$work"' EXIT
 
 go test ./cmd/hansa -count 1 -run '^TestManual$' -manual "$work/share" >/dev/null
 cp -r README.md docs "$work/share"
+install -Dm644 -t "$work/share/deploy/adfs" deploy/adfs/Export-Adfs.ps1
 
 package() {
 	local root=$work/deb-$1 doc
@@ -27,7 +28,7 @@ package() {
 	install -Dm644 "$2/completions/hansa.zsh" "$root/usr/share/zsh/vendor-completions/_hansa"
 	install -Dm644 "$2/completions/hansa.fish" "$root/usr/share/fish/vendor_completions.d/hansa.fish"
 	install -Dm644 -t "$doc" README.md deploy/haproxy.cfg
-	cp -r docs "$doc"
+	cp -r docs "$work/share/deploy" "$doc"
 	gzip -9n "$root"/usr/share/man/man1/*
 	install -D -t "$root/DEBIAN" deploy/debian/{postinst,prerm}
 	sed "s/@VERSION@/$version/; s/@ARCH@/$1/; s/@SIZE@/$(du -sk "$root" | cut -f1)/" deploy/debian/control >"$root/DEBIAN/control"

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,6 +28,9 @@ func (r *reader) analyst() machine {
 }
 
 func TestGuideReadme(t *testing.T) {
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip("the example's programs need python3")
+	}
 	r := read(t, "README.md", 1)
 	r.take() // building and testing; TestScripts runs the demo
 	m := r.analyst()

@@ -77,10 +77,11 @@ func (r *reader) take() block {
 }
 
 func (r *reader) swap(text string) string {
+	var pairs []string
 	for example, actual := range r.swaps {
-		text = strings.ReplaceAll(text, example, actual)
+		pairs = append(pairs, example, actual)
 	}
-	return text
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 // follow takes the next example, and returns what its commands printed. A file starts with its name, in a comment.
