@@ -9,7 +9,7 @@ import (
 	"hansa/sts/claims"
 )
 
-// Building an index costs about as much as this many passes over the claims, and is no use for a few.
+// Building an index costs about as much as this many passes over the claims, or one with a pattern. It is no use for a few claims.
 const (
 	passesBeforeIndex = 4
 	minIndexed        = 32
@@ -47,10 +47,10 @@ func (r *run) narrow(tests []test) (places []int32, ok bool) {
 	if by.field.name == "type" {
 		x = &r.byType
 	}
-	if x.asked++; x.asked <= passesBeforeIndex {
+	if x.asked++; x.asked <= passesBeforeIndex && !by.regex {
 		return nil, false
 	} else if x.latest == nil {
-		x.latest = map[uint64]int32{}
+		x.latest = make(map[uint64]int32, count)
 	}
 	for place := len(x.before); place < count; place++ {
 		k := key(read(r.claim(place), by.field))
