@@ -100,7 +100,7 @@ func (s *Server) mount(ctx context.Context, db *database.DB, box *seal.Box, limi
 	p, host := s.Pipeline, s.base.String()
 	browser := &login.Login{
 		DB: db, Box: box, People: s.People, Pipeline: p, Trail: p.Trail, Now: p.Now, HTTPS: s.base.Scheme == "https",
-		Passwords: &passwords.Checker{Local: s.Accounts, Throttle: limits},
+		Passwords: &passwords.Checker{Local: s.Accounts, People: s.People, Throttle: limits},
 		Factors:   &factors.Store{DB: db, Box: box, Throttle: limits, Trail: p.Trail, URL: host, Now: p.Now},
 	}
 	s.upstream = &upstream.Server{URL: host, DB: db, Box: box, Trust: s.Trust, Pipeline: p, Login: browser, Throttle: limits, HTTP: s.hc, Now: p.Now}

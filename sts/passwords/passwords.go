@@ -18,6 +18,7 @@ import (
 	"hansa/sts/accounts"
 	"hansa/sts/directory"
 	"hansa/sts/identity"
+	"hansa/sts/people"
 	"hansa/sts/throttle"
 )
 
@@ -37,6 +38,7 @@ var ErrTooMany = identity.Refuse("too many wrong passwords")
 // Checker checks passwords for a server that strangers can reach.
 type Checker struct {
 	Local       *accounts.Store
+	People      *people.Register
 	Throttle    *throttle.Throttle
 	Directories atomic.Pointer[[]*directory.Directory]
 }
@@ -88,7 +90,11 @@ func (c *Checker) Find(ctx context.Context, name string) (account identity.Accou
 		switch found, err := d.Find(ctx, name); {
 		case err == nil:
 			return found, nil
-		case !errors.Is(err, identity.ErrUnknown): // the others keep working
+		case !errors.Is(err, identity.ErrUnknown):
+			// The others keep working, but the password of this one's person must not go to a namesake there.
+			if theirs, failure := c.People.Has(ctx, d.Name, name); theirs || failure != nil {
+				return account, cmp.Or(failure, err)
+			}
 			outage = cmp.Or(outage, err)
 		case i == 0:
 			account = found

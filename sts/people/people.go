@@ -55,6 +55,13 @@ func (r *Register) Find(ctx context.Context, name string) ([]Entry, error) {
 		strings.ToLower(strings.TrimSpace(name)))
 }
 
+// Has reports whether someone has signed in to a directory under an account name.
+func (r *Register) Has(ctx context.Context, provider, account string) (found bool, err error) {
+	account = strings.ToLower(account)
+	err = r.db.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM sts_people WHERE provider = $1 AND name IN ($2, $3))`, provider, account, account+"@"+provider).Scan(&found)
+	return found, err
+}
+
 // SignOut ends a person's sign-ins. Their jobs run on.
 func (r *Register) SignOut(ctx context.Context, who identity.Principal) error {
 	return r.change(ctx, "account.sign_out", who, `mark = mark + 1 WHERE id = $1`)

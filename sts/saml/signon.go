@@ -46,9 +46,9 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, m message)
 		NameFormat: xmldoc.Attr(xmldoc.Child(m.root, xmldoc.SAML2P, "NameIDPolicy"), "Format"),
 		Name:       xmldoc.Value(xmldoc.Child(m.root, xmldoc.SAML2, "Subject"), xmldoc.SAML2, "NameID"),
 	}}
-	request.Wish = login.Hints(r.URL.Query())
-	if entry := m.root.FindElement("./Scoping/IDPList/IDPEntry"); entry != nil && request.Wish.Home == "" {
-		request.Wish.Home = xmldoc.Attr(entry, "ProviderID")
+	request.Wish = login.Hints(r.Form)
+	if list := xmldoc.Child(xmldoc.Child(m.root, xmldoc.SAML2P, "Scoping"), xmldoc.SAML2P, "IDPList"); list != nil && request.Wish.Home == "" {
+		request.Wish.Home = xmldoc.Attr(list.SelectElement("IDPEntry"), "ProviderID")
 	}
 	if m.signed {
 		request.Once = m.key()

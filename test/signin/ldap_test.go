@@ -173,6 +173,9 @@ parties: [{name: wiki, type: saml, identifier: wiki, reply: "https://wiki.exampl
 		w.wantRefused(w.try(`lab\bea`, password), "server_error", "The directory lab cannot be reached")
 	}
 	w.open(w.authorize("")).submit("UserName", `lab\bea`, "Password", password).says("The directory lab cannot be reached")
+	w.wantRefused(w.try("bea", password), "server_error", "The directory lab cannot be reached")
+	s.user("newcomer")
+	w.want("a name that the silent directory never had", w.signIn("newcomer", password).one("preferred_username"), "newcomer@spare")
 	w.signIn(`spare\bea`, password)
 	w.signIn(idp.User, idp.Password)
 	first.cut.Store(false)
