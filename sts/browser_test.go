@@ -68,4 +68,6 @@ func TestInChromium(t *testing.T) {
 	if !errors.Is(err, signin.ErrRefused) {
 		t.Errorf("after a denial: %v", err)
 	}
+	open("sign-out", s.URL+"/adfs/oauth2/logout", "Sign out?")
+	step("signed-out", "You are signed out", browser.Click("#signOutButton"))
 }

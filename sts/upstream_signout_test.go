@@ -116,7 +116,7 @@ func TestTheEndOfAProvidersSessionCancelsNoJob(t *testing.T) {
 			tokens = r.want("", r.exchange(here.open(r.authorizeURL()).submit().sentBack("code")))
 			return home, here, there, tokens, r.want("", r.grant(tokens.Access)).Access
 		}
-		_, here, there, tokens, grant := begin(", trust_for: 1h")
+		_, here, there, tokens, grant := begin(", scopes: email, trust_for: 1h")
 		here.open(r.passiveURL("wa", "wsignout1.0")).goOn().carry(there).carry(here)
 		r.Advance(3 * time.Minute)
 		r.want("", r.redeem(grant))
@@ -124,15 +124,23 @@ func TestTheEndOfAProvidersSessionCancelsNoJob(t *testing.T) {
 		r.Advance(time.Hour)
 		r.want("invalid_grant", r.redeem(grant))
 
+		paused := func(home rig, tokens reply, grant string) {
+			t.Helper()
+			r.Advance(2 * time.Minute)
+			home.Advance(2 * time.Minute)
+			if answer := r.want("server_error", r.redeem(grant)); !strings.Contains(answer.Description, "must sign in at partner again") {
+				t.Errorf("the job is told: %s", answer.Description)
+			}
+			r.want("invalid_grant", r.refresh(tokens.Refresh))
+			r.atBoth(home)
+			r.want("", r.redeem(grant))
+		}
 		home, _, _, tokens, grant := begin(", scopes: email")
 		check(t, home.Accounts.SignOut(t.Context(), ststest.User))
-		r.Advance(2 * time.Minute)
-		home.Advance(2 * time.Minute)
-		if answer := r.want("server_error", r.redeem(grant)); !strings.Contains(answer.Description, "must sign in at partner again") {
-			t.Errorf("the job is told: %s", answer.Description)
-		}
-		r.want("invalid_grant", r.refresh(tokens.Refresh))
-		r.atBoth(home)
-		r.want("", r.redeem(grant))
+		paused(home, tokens, grant)
+
+		home, here, there, tokens, grant = begin("") // which grants offline_access, and does not keep to it
+		here.open(r.passiveURL("wa", "wsignout1.0")).goOn().carry(there).carry(here)
+		paused(home, tokens, grant)
 	})
 }

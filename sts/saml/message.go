@@ -104,12 +104,13 @@ func (s *Server) check(m *message, path string, detached func(trust.Party) error
 	}
 	now := s.Now()
 	m.issuer = xmldoc.Value(m.root, xmldoc.SAML2, "Issuer")
+	whole := m.root
 	if m.party, err = s.Trust.XMLParty(m.issuer, now); err == nil {
 		err = m.verify(detached)
 	}
 	if m.isLogout() && (err != nil || m.party.Identifier != m.issuer) {
 		if home, ok := s.Provider(m.issuer); ok {
-			m.party, m.fromHome = home, true
+			m.root, m.signed, m.party, m.fromHome = whole, false, home, true
 			err = m.verify(detached)
 		}
 	}

@@ -148,12 +148,13 @@ func (s *Server) ask(ctx context.Context, p *Provider, person string, said *stat
 // explain returns no lapse if a refused refresh token means that the person has left.
 func (s *Server) explain(ctx context.Context, person string, said *statement, checked int64) (lapse, error) {
 	var signedOut int64
-	switch err := s.DB.QueryRow(ctx, `SELECT signed_out FROM sts_statements WHERE person = $1`, person).Scan(&signedOut); {
+	err := s.DB.QueryRow(ctx, `SELECT signed_out FROM sts_statements WHERE person = $1`, person).Scan(&signedOut)
+	switch since := signedOut > checked-login.LeavingTime.Milliseconds(); { // the provider may have waited for the person to confirm it
 	case err != nil:
 		return "", err
-	case signedOut > checked-login.LeavingTime.Milliseconds(): // the provider may have waited for the person to confirm it
+	case since && !said.Offline:
 		return afterSignOut, nil
-	case !said.Offline:
+	case since || !said.Offline:
 		return unexplained, nil
 	}
 	return "", nil

@@ -151,7 +151,7 @@ parties: [{name: host, type: wsfed, identifier: "` + w.entity() + `", reply: "` 
 	// The partner is another site, so a browser sends the session's cookie to neither of its frames.
 	// OpenID's sid does without any, and WS-Federation needs third-party cookies to be allowed.
 	for provider, blocking := range map[string]string{"partner": "1", "legacy": "0"} {
-		profile, err := os.MkdirTemp("", "hansa-profile")
+		profile, err := os.MkdirTemp("", "hansa-profile") //nolint:usetesting // Chromium may still be writing there when the test ends
 		t.Cleanup(func() { _ = os.RemoveAll(profile) })
 		w.check(err, os.Mkdir(profile+"/Default", 0o700), os.WriteFile(profile+"/Default/Preferences", []byte(`{"profile": {"cookie_controls_mode": `+blocking+`}}`), 0o600))
 		b := browser.Start(t, chromedp.UserDataDir(profile))
