@@ -121,6 +121,9 @@ func (f *Feed) Edited(s *State, e Edit) (*Feed, error) {
 	if e.Closes != "" || !slices.Equal(e.Spec.Inputs, f.Spec.Inputs) {
 		e.Seam.Alike, s.Recent, s.Market = s.Next, job.Choice{}, nil
 	}
+	if e.Spec.AskAbove = f.Spec.AskAbove; s.Next == 0 {
+		s.Backfill = nil // it has yet to start, so it is priced again
+	}
 	if e.Spec.Output != f.Spec.Output {
 		s.Written = nil // and so they are never taken back
 	}

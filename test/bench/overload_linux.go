@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -24,7 +23,11 @@ type flood struct {
 	bytes, wave        int
 }
 
-// overload fills a service with more than it takes, then offers it four times as many again, and compares its memory.
+// waves is how often a flood comes. The collector lets garbage reach a share of what is live, so memory
+// settles only after the first few.
+const waves = 8
+
+// overload fills a service with more than it takes, and goes on offering it as many again.
 func overload(ctx context.Context, o options) (results []result, _ error) {
 	program, err := buildHansa(ctx, o)
 	if err != nil {
@@ -62,39 +65,48 @@ func (f flood) measure(ctx context.Context, server *idp.Server) (r result, _ err
 	address := strings.TrimPrefix(server.URL, "http://")
 	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n%s\r\nContent-Length: %d\r\n\r\n%s",
 		f.path, address, token.AccessToken, f.header, f.bytes+1, strings.Repeat("x", f.bytes))
-	var peaks [2]float64
-	var refusals []float64
-	for i := range 5 * f.wave {
-		started := time.Now()
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		if err != nil {
+	var peaks, refusals []float64
+	for wave := range waves {
+		for range f.wave {
+			started := time.Now()
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			if err == nil {
+				err = conn.SetDeadline(started.Add(10 * time.Second))
+			}
+			if err != nil {
+				return r, err
+			} else if wave == 0 {
+				defer conn.Close()
+				_, _ = conn.Write(request) // one that is refused is cut off
+			} else if err := wantRefusal(conn, request); err != nil {
+				return r, err
+			} else {
+				refusals = append(refusals, time.Since(started).Seconds()*1000)
+			}
+		}
+		time.Sleep(time.Second)
+		peak, err := resident(server.Process, "VmHWM")
+		if peaks = append(peaks, peak); err != nil {
 			return r, err
 		}
-		if err := conn.SetDeadline(started.Add(10 * time.Second)); err != nil {
-			return r, err
-		}
-		if i < f.wave {
-			defer conn.Close()
-			_, _ = conn.Write(request) // one that is refused is cut off
-			continue
-		} else if i == f.wave {
-			time.Sleep(2 * time.Second)
-			peaks[0], err = resident(server.Process, "VmHWM")
-			started = time.Now()
-		}
-		go func() { _, _ = conn.Write(request) }()
-		resp, unread := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err := errors.Join(err, unread, conn.Close()); err != nil {
-			return r, fmt.Errorf("request %d was not refused: %w", i, err)
-		} else if _ = resp.Body.Close(); resp.StatusCode != http.StatusServiceUnavailable {
-			return r, fmt.Errorf("request %d got %s", i, resp.Status)
-		}
-		refusals = append(refusals, time.Since(started).Seconds()*1000)
 	}
-	peaks[1], err = resident(server.Process, "VmHWM")
-	r = within(f.name+": peak memory, against a quarter more than when full", peaks[1], 1.25*peaks[0], "MB")
 	slices.Sort(refusals)
-	r.Detail = fmt.Sprintf("%.0f MB after %d, and %.0f MB after %d more, refused in %.2g ms at the median and %.2g at the 99th percentile",
-		peaks[0], f.wave, peaks[1], len(refusals), median(refusals), refusals[len(refusals)*99/100])
-	return r, err
+	r = within(f.name+": peak memory at the end, against a tenth over that halfway", peaks[waves-1], 1.1*peaks[waves/2-1], "MB")
+	r.Detail = fmt.Sprintf("%.0f MB after each %d; refused in %.2g ms at the median and %.2g at the 99th percentile",
+		peaks, f.wave, median(refusals), refusals[len(refusals)*99/100])
+	return r, nil
+}
+
+func wantRefusal(conn net.Conn, request []byte) error {
+	defer conn.Close()
+	go func() { _, _ = conn.Write(request) }() // which the refusal cuts off
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return fmt.Errorf("a request was not refused: %w", err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusServiceUnavailable {
+		return fmt.Errorf("a request got %s", resp.Status)
+	}
+	return nil
 }
