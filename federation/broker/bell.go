@@ -123,6 +123,8 @@ func (b *Broker) watchTasks(ctx context.Context) {
 		if len(awaited) == 0 {
 			return
 		}
+		// This reads every open task, and finds only what the bell has missed, so with thousands it looks less often.
+		rest := min(time.Duration(len(awaited))*time.Millisecond, 10*recheck)
 		var atWork int64
 		_, err := database.All(ctx, b.db, func(row database.Row) (none struct{}, err error) {
 			t, running := topic{kind: taskTopic}, int64(0)
@@ -137,6 +139,7 @@ func (b *Broker) watchTasks(ctx context.Context) {
 				b.bell.wake(t)
 			}
 		}
+		wait.Sleep(ctx, rest)
 	})
 }
 

@@ -86,9 +86,8 @@ func (t *term) adopt(ctx context.Context, all bool) ([]string, error) {
 	if all {
 		return database.All(ctx, t.db, database.Column[string], `UPDATE jobs SET runner = $1 WHERE closed = 0 AND (runner IS NULL OR runner = $1) RETURNING id`, t.id)
 	}
-	// The order keeps PostgreSQL to the index. Without, it expects a match soon, and reads every job to find none.
 	const free = ` WHERE closed = 0 AND runner IS NULL`
-	if some, err := database.All(ctx, t.db, database.Column[string], `SELECT id FROM jobs`+free+` ORDER BY created LIMIT 1`); len(some) == 0 {
+	if some, err := database.All(ctx, t.db, database.Column[string], `SELECT id FROM jobs`+free+` LIMIT 1`); len(some) == 0 {
 		return nil, err
 	}
 	// A few at a time, so that thousands do not all take up their tasks at once, nor on one node.

@@ -134,14 +134,14 @@ func (d *desk) manyReducers(ctx context.Context, n int) (float64, error) {
 }
 
 // addFeed adds a daily one that began some days ago.
-func (d *desk) addFeed(ctx context.Context, name string, days int) (seconds float64, _ error) {
+func (d *desk) addFeed(ctx context.Context, name string, days int) error {
 	file := filepath.Join(d.root, "feed.yaml")
 	err := os.WriteFile(file, fmt.Appendf(nil, "{name: %s, schedule: daily, start: %s, inputs: ['site://s1/data/days/%%F', 'site://s2/data/days/%%F'], "+
 		"output: 'site://s0/data/%[1]s/%%F', mapper: 'builtin:words', reducer: 'builtin:sum'}", name, daysAgo(days)), 0o644)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		_, err = d.hansa(ctx, new(api.Feed), "feeds", "add", file)
 	}
-	return d.hansa(ctx, new(api.Feed), "feeds", "add", file)
+	return err
 }
 
 func daysAgo(n int) string { return time.Now().UTC().AddDate(0, 0, -n).Format(time.DateOnly) }
@@ -152,7 +152,7 @@ func (d *desk) backfill(ctx context.Context, n int) (_ float64, err error) {
 	}
 	name, started := fmt.Sprint("backfill-", n), time.Now()
 	if err == nil {
-		_, err = d.addFeed(ctx, name, n)
+		err = d.addFeed(ctx, name, n)
 	}
 	var f api.Feed
 	for err == nil && f.Slots < n && f.State != api.FeedFailing {
@@ -170,7 +170,7 @@ func (d *desk) manyFeeds(ctx context.Context, n int) (seconds float64, err error
 	var feeds []api.Feed
 	_, err = d.hansa(ctx, &feeds, "feeds", "list")
 	for i := len(feeds); i < n && err == nil; i++ {
-		_, err = d.addFeed(ctx, fmt.Sprint("idle-", i), 0)
+		err = d.addFeed(ctx, fmt.Sprint("idle-", i), 0)
 	}
 	if err == nil {
 		seconds, err = d.hansa(ctx, &feeds, "feeds", "list")

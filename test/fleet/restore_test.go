@@ -97,7 +97,8 @@ func TestFaultsRestoreRefusesBeforeItWrites(t *testing.T) {
 	must(t, s.Start(ctx))
 	s.Stop()
 	get(s.Operate(ctx, "", "backup", "today"))(t)
-	get(open(t, path("state/broker.db")).Exec(ctx, `INSERT INTO migrations VALUES ('broker', 999, 'CREATE TABLE future (id TEXT)', 999)`))(t)
+	get(open(t, path("state/broker.db")).Exec(ctx, `CREATE TABLE future (id TEXT);
+		INSERT INTO migrations VALUES ('broker', 999, 'CREATE TABLE future (id TEXT)', 999)`))(t)
 	get(s.Operate(ctx, "", "backup", "future"))(t)
 	refused("run the newer release", "serve")
 

@@ -4,7 +4,10 @@ package partners
 
 import (
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,5 +89,56 @@ func TestFeedsAreEditedAndCountEveryRecordOnce(t *testing.T) {
 	}
 	if s := who.statement("--by", "job"); !slices.ContainsFunc(s.Lines, func(l ledger.Line) bool { return l.Name == f.ID && l.StorageUSD > 0 && l.USD == l.StorageUSD }) {
 		t.Errorf("what feed %s held is not in %+v", f.ID, s)
+	}
+}
+
+func TestFeedsAJobPausesAtItsBudgetAndKeepsItsWork(t *testing.T) {
+	o := house(t, 1)
+	o.quay(4)
+	o.misleading()
+	who := o.member("fisher", "analysts")
+	id := who.job(1, "passed its budget", counting("loft", "", "--site", "quay", "--budget", "0.1", "--output", "site://quay/data/out")...).ID
+	who.run(2, "its budget must be more", "jobs", "resume", id, "--budget", "0.2")
+	who.run(0, "goes on", "jobs", "resume", id)
+	j := who.job(0, "", "jobs", "wait", id, "--json")
+	if who.run(0, "ESTIMATE", "jobs", "show", id); j.OutputRecords != 125_001 || slices.ContainsFunc(j.Work, func(w api.Work) bool { return w.Attempts != w.Done }) {
+		t.Errorf("it is %+v", j)
+	}
+}
+
+func TestFeedsCallTheirWebhookAndCatchUpAfterARestart(t *testing.T) {
+	calls := make(chan string, 10)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		text, _ := io.ReadAll(r.Body) // or it lacks the words
+		calls <- string(text)
+	}))
+	defer hook.Close()
+	o := house(t, 1)
+	o.change(fmt.Sprintf(houseSettings+"webhooks: %s\n", 1.0, hook.URL))
+	day := func(ago int) string { return time.Now().UTC().AddDate(0, 0, -ago).Format(time.DateOnly) }
+	first, second := day(3), day(2)
+	o.write("loft/days/"+first+"/a", "salt\n")
+	o.write("loft/out/"+second+"/theirs", "")
+	who := o.member("fisher", "analysts")
+	who.write("feed.yaml", fmt.Sprintf("{name: nets, schedule: daily, start: %s, inputs: 'site://loft/data/days/%%F/', output: 'site://loft/data/out/%%F', mapper: cat, webhook: %q}", first, hook.URL))
+	who.run(0, "", "feeds", "add", "feed.yaml")
+	eventually(t, "the webhook called", func() bool { return len(calls) > 0 })
+	if call := <-calls; !strings.Contains(call, `"cause":"output-exists"`) || !strings.Contains(call, second) {
+		t.Errorf("the webhook got %s", call)
+	}
+
+	o.Stop()
+	o.write("loft/days/"+first+"/a", "overwritten\n")
+	o.write("loft/days/"+first+"/late", "wax\n")
+	must(t, os.RemoveAll(o.path("loft/out/"+second)), o.Start(t.Context()))
+	t.Cleanup(o.Stop)
+	who.run(0, "", "feeds", "resume", "nets")
+	eventually(t, "the feed catch up", func() bool {
+		f := decode[api.Feed](t, who.run(0, "", "feeds", "show", "nets", "--json"))
+		return f.Slots >= 3 && f.State == api.FeedWaiting
+	})
+	who.run(0, "site://loft/data/days/"+first+"/a", "feeds", "show", "nets")
+	if part, err := os.ReadFile(o.path("loft/out/" + first + "/part-00000")); strings.Join(strings.Fields(string(part)), " ") != "salt wax" {
+		t.Errorf("the first day has %q, %v", part, err)
 	}
 }

@@ -117,16 +117,20 @@ func TestPartnersQuotasAndBudgetsHoldWhenCommandsRace(t *testing.T) {
 	}
 }
 
-func TestPartnersTransfersNeverPassABudget(t *testing.T) {
-	o := house(t, 0.5)
-	o.quay(4)
-	// The sample sees only one word, and the rest does not shrink: a megabyte of it costs $1 to send.
+// misleading gives the loft an input whose sample sees only one word. The rest does not shrink, and costs about $1 to send.
+func (o *organisation) misleading() {
 	text, random := new(strings.Builder), rand.New(rand.NewPCG(1, 1))
 	text.WriteString(strings.Repeat("x\n", 3<<20))
 	for range 125_000 {
 		fmt.Fprintf(text, "%x\n", random.Uint64())
 	}
 	o.write("loft/in/a", text.String())
+}
+
+func TestPartnersTransfersNeverPassABudget(t *testing.T) {
+	o := house(t, 0.5)
+	o.quay(4)
+	o.misleading()
 	who := o.member("jeweller", "analysts,jewellers")
 	count := counting("loft", "", "--site", "quay", "--project", "amber", "--budget", "5", "--output", "site://quay/data/out")
 	if j := who.job(1, "the budget of project amber", count...); j.Cause != job.OverQuota || j.Plan.CostUSD > 0.01 {
