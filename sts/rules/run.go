@@ -116,6 +116,9 @@ func (r *run) apply() error {
 			return nil
 		}
 	}
+	if len(candidates) == 1 && r.rule.lookup == nil {
+		r.reserve(len(candidates[0]))
+	}
 	r.bound, r.step.Why = r.bound[:0], "no claims pass its selectors together"
 	return r.combine(candidates)
 }
@@ -265,6 +268,17 @@ func (r *run) act() error {
 	return r.emit(c.WithDefaults())
 }
 
+// reserve makes room for what the rule is about to make, and a little for the next, which would otherwise copy it all again.
+func (r *run) reserve(count int) {
+	const spare = 2
+	if r.rule.copied < 0 && !r.last {
+		r.working = slices.Grow(r.working, count+spare)
+	}
+	if r.rule.issue {
+		r.output = slices.Grow(r.output, count+spare)
+	}
+}
+
 func (r *run) emit(c claims.Claim) error {
 	if r.made, r.bytes = r.made+1, r.bytes+len(c.Type)+len(c.Value); r.made > maxClaims || r.bytes > maxBytes {
 		return errTooLarge
@@ -303,16 +317,11 @@ func (r *run) query(l *lookup) (err error) {
 	if len(columns) != len(l.types) {
 		return fmt.Errorf("the query gives %d columns for %d types", len(columns), len(l.types))
 	}
-	count := 2 // spare, for the next rules, which would otherwise copy it all again
+	count := 0
 	for _, values := range columns {
 		count += len(values)
 	}
-	if !r.last {
-		r.working = slices.Grow(r.working, count)
-	}
-	if r.rule.issue {
-		r.output = slices.Grow(r.output, count)
-	}
+	r.reserve(count)
 	for i, values := range columns {
 		for _, value := range values {
 			if err := r.emit(claims.New(l.types[i], value)); err != nil {

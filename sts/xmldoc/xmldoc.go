@@ -60,12 +60,15 @@ func Add(parent *etree.Element, tag string, attributes ...string) *etree.Element
 
 // CanHold reports whether XML can carry text unchanged.
 func CanHold(text string) bool {
-	for i := range len(text) {
-		if b := text[i]; b < ' ' && b != '\t' && b != '\n' && b != '\r' {
+	for i, r := range text {
+		if r >= ' ' && r < utf8.RuneError {
+			continue
+		}
+		if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
 			return false
 		}
 	}
-	return utf8.ValidString(text) && !strings.Contains(text, "\uFFFE") && !strings.Contains(text, "\uFFFF")
+	return true
 }
 
 // NewID returns a value for an ID attribute.
