@@ -48,6 +48,11 @@ func BenchmarkSignIn(b *testing.B) {
 				signIn()
 			}
 			b.ReportMetric((w.processorTime()-warm).Seconds()*1000/float64(b.N), "cpu-ms/op")
+			// What the server would have used in that time anyway, which counts while it waits for a slow directory.
+			const rest = 3 * time.Second
+			before := w.processorTime()
+			time.Sleep(rest)
+			b.ReportMetric((w.processorTime()-before).Seconds()/rest.Seconds()*b.Elapsed().Seconds()*1000/float64(b.N), "of-which-idle-ms/op")
 			b.ReportMetric((warm-cold).Seconds()*1000, "first-cpu-ms")
 		})
 	}
