@@ -20,14 +20,14 @@ func init() { benchmarks["overload"] = overload }
 // A flood is requests that announce a body, send most of it, and stall.
 type flood struct {
 	name, path, header string
-	bytes, wave        int
+	bytes              int
+	fill               int // requests that are more than the service takes
 }
 
-// waves is how often a flood comes. The collector lets garbage reach a share of what is live, so memory
-// settles only after the first few.
-const waves = 8
+// refused is how many requests come once the service is full.
+const refused = 90_000
 
-// overload fills a service with more than it takes, and goes on offering it as many again.
+// overload fills a service with more than it takes, and goes on offering it more.
 func overload(ctx context.Context, o options) (results []result, _ error) {
 	program, err := buildHansa(ctx, o)
 	if err != nil {
@@ -65,36 +65,39 @@ func (f flood) measure(ctx context.Context, server *idp.Server) (r result, _ err
 	address := strings.TrimPrefix(server.URL, "http://")
 	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n%s\r\nContent-Length: %d\r\n\r\n%s",
 		f.path, address, token.AccessToken, f.header, f.bytes+1, strings.Repeat("x", f.bytes))
-	var peaks, refusals []float64
-	for wave := range waves {
-		for range f.wave {
-			started := time.Now()
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-			if err == nil {
-				err = conn.SetDeadline(started.Add(10 * time.Second))
-			}
-			if err != nil {
+	var full float64
+	var refusals []float64
+	for i := range f.fill + refused {
+		if i == f.fill {
+			time.Sleep(2 * time.Second) // for the server to read what was sent
+			if full, err = resident(server.Process, "VmHWM"); err != nil {
 				return r, err
-			} else if wave == 0 {
-				defer conn.Close()
-				_, _ = conn.Write(request) // one that is refused is cut off
-			} else if err := wantRefusal(conn, request); err != nil {
-				return r, err
-			} else {
-				refusals = append(refusals, time.Since(started).Seconds()*1000)
 			}
 		}
-		time.Sleep(time.Second)
-		peak, err := resident(server.Process, "VmHWM")
-		if peaks = append(peaks, peak); err != nil {
+		started := time.Now()
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err == nil {
+			err = conn.SetDeadline(started.Add(10 * time.Second))
+		}
+		if err != nil {
+			return r, err
+		} else if i < f.fill {
+			defer conn.Close()
+			_, _ = conn.Write(request) // one that is refused is cut off
+			continue
+		}
+		if err := wantRefusal(conn, request); err != nil {
 			return r, err
 		}
+		refusals = append(refusals, time.Since(started).Seconds()*1000)
 	}
 	slices.Sort(refusals)
-	r = within(f.name+": peak memory at the end, against a tenth over that halfway", peaks[waves-1], 1.1*peaks[waves/2-1], "MB")
-	r.Detail = fmt.Sprintf("%.0f MB after each %d; refused in %.2g ms at the median and %.2g at the 99th percentile",
-		peaks, f.wave, median(refusals), refusals[len(refusals)*99/100])
-	return r, nil
+	// The collector lets garbage grow as large as what is live, so anything past twice would have been kept.
+	peak, err := resident(server.Process, "VmHWM")
+	r = within(f.name+": peak memory, against twice that when full", peak, 2*full, "MB")
+	r.Detail = fmt.Sprintf("%.0f MB when full, and %.0f after %d refusals, which took %.2g ms at the median and %.2g at the 99th percentile",
+		full, peak, refused, median(refusals), refusals[refused*99/100])
+	return r, err
 }
 
 func wantRefusal(conn net.Conn, request []byte) error {
