@@ -184,6 +184,19 @@ func (c *Config) NeedsScratch(a Agreement) bool {
 	return standing(lasting, a.Site).Uses(a.Role) || c.CanLapse(&a) && !a.onlyCredentials()
 }
 
+// ScratchIsOpen reports whether someone may take credentials that are not cut down, and that can reach a site's scratch.
+func (c *Config) ScratchIsOpen(site *Site) bool {
+	return slices.ContainsFunc(c.Agreements, func(a Agreement) bool {
+		switch {
+		case a.Site != site.Name || !slices.Contains(a.Allow, Credentials) || len(a.Stores) > 0:
+			return false
+		case site.Cloud == AWS:
+			return slices.ContainsFunc(c.Agreements, func(b Agreement) bool { return b.Site == a.Site && b.Role == a.Role && c.NeedsScratch(b) })
+		}
+		return site.Cloud != Directory && site.Cloud != Hadoop // whose tokens name only stores, or only one's own files
+	})
+}
+
 func standing(agreements []Agreement, site string) (s Standing) {
 	for _, a := range agreements {
 		if a.Site != site || a.onlyCredentials() {

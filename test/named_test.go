@@ -22,3 +22,21 @@ func TestCloudsTakeManyNamedInputs(t *testing.T) {
 	asAnalyst(t, "run", args...)
 	wantOutput(t, output, []byte("salt\t39\n"))
 }
+
+func TestCloudsScratchThatPeopleCanReadTakesNoOthersData(t *testing.T) {
+	put(t, "aws", "open/private", []byte("salt\n"))
+	plan := func(site string) reply {
+		return finish(w.hansa(analyst, "plan", "--mapper", "builtin:words", "--input", "s3://data/open/private", "--output", newOutput("onprem"), "--site", site))
+	}
+	for code, s := range map[int]settings{0: {}, 4: {credentials: true}} {
+		configure(t, s)
+		for _, site := range []string{"gcp", "openstack"} {
+			if r := plan(site); r.code != code || strings.Contains(r.stderr, "site "+site+" takes no other site's input") != s.credentials {
+				t.Errorf("at %s, with credentials %v: %v", site, s.credentials, r)
+			}
+		}
+		if r := plan("aws"); r.code != 0 {
+			t.Errorf("where the data lies: %v", r)
+		}
+	}
+}

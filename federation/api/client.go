@@ -47,11 +47,6 @@ func (c Client) Job(ctx context.Context, id string, wait time.Duration) (Job, er
 	return get[Job](ctx, c, fmt.Sprintf("/jobs/%s?wait_ms=%d", url.PathEscape(id), wait.Milliseconds()))
 }
 
-// Jobs returns the caller's newest jobs.
-func (c Client) Jobs(ctx context.Context, limit int) ([]Job, error) {
-	return c.List(ctx, Listing{Limit: limit})
-}
-
 // List returns some of the jobs that the caller may see.
 func (c Client) List(ctx context.Context, l Listing) ([]Job, error) {
 	return get[[]Job](ctx, c, "/jobs?"+Query("all", fmt.Sprint(l.All), "project", l.Project, "state", l.State, "before", l.Before, "limit", fmt.Sprint(l.Limit)))

@@ -78,7 +78,7 @@ func TestCredentialsCoverOneTask(t *testing.T) {
 		if got := status(agent.Credential(h.Context(), api.CredentialRequest{Lease: lease, Site: "c", Cluster: true})); got != http.StatusForbidden {
 			h.Errorf("asking for a cluster that the task does not use gave %d", got)
 		}
-		if got := status(h.client(token).Jobs(h.Context(), 1)); got != http.StatusUnauthorized {
+		if got := status(h.client(token).List(h.Context(), api.Listing{Limit: 1})); got != http.StatusUnauthorized {
 			h.Errorf("the agent's use of the token at the broker gave %d", got)
 		}
 	})

@@ -39,7 +39,7 @@ func TestAJobIsRunChargedAndAudited(t *testing.T) {
 		h.eventually("the grant given up", func() bool {
 			return h.db.QueryRow(h.Context(), `SELECT 1 FROM jobs WHERE sealed_grant IS NULL`).Scan(new(int)) == nil
 		})
-		if listed := get(analyst.Jobs(h.Context(), 10))(h); len(listed) != 1 || listed[0].ID != j.ID {
+		if listed := get(analyst.List(h.Context(), api.Listing{Limit: 10}))(h); len(listed) != 1 || listed[0].ID != j.ID {
 			h.Errorf("the list is %+v", listed)
 		}
 		if got := status(analyst.Cancel(h.Context(), j.ID)); got != http.StatusConflict {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"hansa/adapters"
 	"hansa/federation"
@@ -51,7 +52,7 @@ func Authorise(c *federation.Config, agents map[string]Agent, p federation.Perso
 			return nil, &config.Error{Err: fmt.Errorf("%s is a path on your machine, which no site can reach; name a store, or add --local", u)}
 		}
 	}
-	a := authoriser{Order: o, config: c, person: p}
+	a := authoriser{Order: o, config: c, person: p, open: map[string]bool{}}
 	a.addSites(agents)
 	if r.Spec.Mirror != nil {
 		return a.authoriseMirroring(inputs, output)
@@ -91,8 +92,9 @@ func Authorise(c *federation.Config, agents map[string]Agent, p federation.Perso
 	// Rules and routes do not depend on sizes, so refuse before touching any data.
 	if problem := o.problem(o.loads()); !placement.Possible(problem) {
 		_, err = placement.Solve(problem)
-		return nil, federation.Refuse("%s", unplannable(err))
+		return nil, federation.Refuse("%s", strings.Join(append([]string{unplannable(err)}, a.explainOpen()...), "; "))
 	}
+	o.Warnings = append(o.Warnings, a.explainOpen()...)
 	if o.Slot != nil {
 		_, err = o.hosts(o.loads())
 	}
@@ -103,6 +105,16 @@ type authoriser struct {
 	*Order
 	config *federation.Config
 	person federation.Person
+	open   map[string]bool // the sites whose scratch people can read
+}
+
+func (a *authoriser) explainOpen() (notes []string) {
+	for _, site := range a.Sites {
+		if a.open[site.Name] && slices.ContainsFunc(a.Sources, func(s Source) bool { return s.site() != site.Name }) {
+			notes = append(notes, fmt.Sprintf("site %s takes no other site's input, as people may take credentials that can read its scratch", site.Name))
+		}
+	}
+	return notes
 }
 
 func placeOf(g federation.Grant) Place { return Place{Site: g.Site.Name, Role: g.Role, URL: g.URL} }
@@ -150,6 +162,7 @@ func (a *authoriser) addSites(agents map[string]Agent) {
 			site.Scratch = Place{Site: site.Name, Role: standing.Role, URL: declared.Scratch}.folder(path.Join(a.Slot.folder(), federation.JobFolder+a.ID))
 			site.Closed, site.Busy, site.Room = agent.Closed, agent.Busy, cmp.Or(agent.Room, int64(declared.Room))
 			site.Reaches, site.Sandbox = a.sitesWhere(declared.Reaches), agent.Programs
+			a.open[site.Name] = a.config.ScratchIsOpen(declared)
 			if declared.Engine != nil {
 				site.Cluster = a.cluster(declared.Engine, standing)
 			}
@@ -256,13 +269,17 @@ func (a *authoriser) source(g inputGrant, out federation.Grant) (Source, error) 
 	if err != nil {
 		return Source{}, err
 	}
+	// Whoever can read a site's scratch would get there what no agreement gives them.
+	safe := func(s *federation.Site) bool { return s == g.Site || !a.open[s.Name] }
 	return Source{
 		Inputs:   []Place{g.place()},
 		Surveyor: surveyor,
 		Raw: a.sitesWhere(func(s *federation.Site) bool {
-			return g.AllowsRaw(s.Holder()) && (surveyor == g.Site.Name || s.Reaches(a.config.Site(surveyor)))
+			return safe(s) && g.AllowsRaw(s.Holder()) && (surveyor == g.Site.Name || s.Reaches(a.config.Site(surveyor)))
 		}),
-		Derived: a.sitesWhere(func(s *federation.Site) bool { return g.AllowsDerived(s.Holder(), a.Digest) }),
+		Derived: a.sitesWhere(func(s *federation.Site) bool {
+			return (safe(s) || s == out.Site) && g.AllowsDerived(s.Holder(), a.Digest)
+		}),
 		Private: !g.AllowsRaw(a.config.Holder()),
 	}, nil
 }

@@ -67,7 +67,7 @@ func TestFaultsRestore(t *testing.T) {
 	if _, err := client.Submit(ctx, "key", wordCount("site://a/data/new", "site://a/data/in")); api.Status(err) != http.StatusServiceUnavailable {
 		t.Errorf("a new job got %v", err)
 	}
-	if jobs := get(client.Jobs(ctx, 10))(t); len(jobs) != 3 {
+	if jobs := get(client.List(ctx, api.Listing{Limit: 10}))(t); len(jobs) != 3 {
 		t.Errorf("%d jobs are back", len(jobs))
 	}
 	if j := get(client.Job(ctx, waiting, 3*time.Second))(t); j.State != job.Running || j.Work[0].Attempts > 0 {
