@@ -53,7 +53,7 @@ func TestSignInLeaversAndOutages(t *testing.T) {
 	s.group("analysts", uid("stays"), uid("disabled"), uid("deleted"), uid("barred"), uid("cut"), cn("project"))
 	far := w.line("tcp", s.at)
 	w.start(`clients: [{id: app, redirect: "https://app.example/", hybrid: true, passwords: true, allow: analysts}]` +
-		"\nproviders: [" + ldapProvider("lab", s.at) + ", " + ldapProvider("far", far.at) + "]")
+		"\nproviders: [" + ldapProvider("lab", s.at) + ", " + strings.Replace(ldapProvider("far", far.at), "}", ", groups: analysts}", 1) + "]")
 	jobs, tokens, tabs := map[string]func() api.Job{}, map[string]string{}, map[string]*tab{}
 	for _, name := range append(people, "cut@far") {
 		jobs[name], tokens[name] = w.longJob(name), w.try(name, password).Refresh
