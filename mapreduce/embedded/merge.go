@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"hansa/mapreduce/internal/hugepage"
 	"hansa/mapreduce/internal/record"
 )
 
@@ -162,6 +163,9 @@ func (w *turnWriter) Write(p []byte) (int, error) {
 	case <-w.turn:
 	default:
 		if len(w.held)+len(p) <= w.limit {
+			if end := len(w.held) + len(p); end > cap(w.held) {
+				w.held = append(hugepage.Make[byte](min(8*end, w.limit))[:0], w.held...)
+			}
 			w.held = append(w.held, p...)
 			return len(p), nil
 		}

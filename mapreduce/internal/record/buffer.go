@@ -159,7 +159,8 @@ func (b *Buffer) send(entries []entry, out Sink) error {
 		// processor wait for many cache misses at once.
 		var touched byte
 		for _, e := range batch {
-			touched += b.arena[e.offset] + b.arena[min(int(e.offset)+64, len(b.arena)-1)]
+			at, last := int(e.offset), len(b.arena)-1
+			touched += b.arena[at] + b.arena[min(at+64, last)] + b.arena[min(at+112, last)]
 		}
 		b.touched = touched
 		for _, e := range batch {
