@@ -165,7 +165,8 @@ func TestAFeedCountsLateObjectsOnceAndReportsOverwrittenOnes(t *testing.T) {
 func TestAFeedTakesAllThatItHoldsAlong(t *testing.T) {
 	for _, reducers := range []int{0, 3} {
 		t.Run(fmt.Sprint(reducers, " reducers"), func(t *testing.T) {
-			each(t, time.Minute, func(h *hansa) {
+			// A task that is handed out just as the server stops waits for its lease to end.
+			each(t, 10*time.Second, func(h *hansa) {
 				store := func(a, b float64) {
 					h.stop()
 					h.settings.Site("a").Prices.Storage, h.settings.Site("b").Prices.Storage, h.settings.Site("a").Prices.Start = &a, &b, 0
