@@ -98,7 +98,7 @@ func (d *driver) Open(ctx context.Context, obj adapters.Object, span adapters.Sp
 	if bytes := span.Range(); bytes != "" {
 		header.Set("Range", bytes)
 	}
-	resp, err := d.reader.send(ctx, http.MethodGet, obj.Key, header) //nolint:bodyclose // The caller does.
+	resp, err := d.reader.send(ctx, http.MethodGet, obj.Key, header)
 	if err != nil {
 		if obj.Version == "" { // an object that was listed is more likely refused than missing
 			err = d.explain(ctx, obj.Key, err)

@@ -27,7 +27,7 @@ const (
 
 // within is the result for a figure that has a ceiling.
 func within(name string, measured, ceiling float64, unit string) result {
-	return result{name, ceiling / measured, 1, measured <= ceiling, fmt.Sprintf("%.3g of %g %s", measured, ceiling, unit)}
+	return result{name, ceiling / measured, 1, measured <= ceiling, fmt.Sprintf("%.3g of %.4g %s", measured, ceiling, unit)}
 }
 
 // resident returns a process's memory in MB: a field of its status, such as VmHWM for its peak.
